@@ -1,0 +1,46 @@
+"""Build, simulate and run neural networks on VeriSilicon (Vivante) NPUs.
+
+The names in `__all__`, here and in the subpackages, are public. All others may change.
+"""
+
+from vx import ops
+from vx._context import Context
+from vx._core.errors import DriverError, Error, GraphError, ModelError, UnsupportedError
+from vx._core.graph import Graph
+from vx._core.operation import CompositeOp, DirectMapOp, Operation
+from vx._core.quantization import Quantization, QuantType
+from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
+from vx._core.types import DataLayout, DataType, TensorAttribute
+from vx._load import load
+from vx._passes.layout import layout_inference
+from vx.ops._enums import PadMode, PadType, PoolType, RoundType
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CompositeOp",
+    "Context",
+    "DataLayout",
+    "DataType",
+    "DirectMapOp",
+    "DriverError",
+    "Error",
+    "Graph",
+    "GraphError",
+    "ModelError",
+    "Operation",
+    "PadMode",
+    "PadType",
+    "PoolType",
+    "QuantType",
+    "Quantization",
+    "RoundType",
+    "Tensor",
+    "TensorAttribute",
+    "TensorSpec",
+    "UnsupportedError",
+    "layout_inference",
+    "load",
+    "ops",
+]

@@ -1,0 +1,55 @@
+"""The choice of backend and chip."""
+
+import os
+
+from vx._core.backend import Executable, Options, check_backend, load_backend
+from vx._core.errors import UnsupportedError
+from vx._core.graph import Graph, Lowered
+from vx._core.targets import DEFAULT_TARGET, find_target
+from vx._passes.lowering import lower
+
+
+class Context:
+    """Where graphs run.
+
+    Args:
+        backend: "sim" or "driver". The default is `$VX_BACKEND`, then "sim".
+        target: The chip. The default is `$VX_TARGET`, then "imx8mp".
+        isolate: Whether the driver lives in a worker process, where its crash is only an
+            exception. By default it does on the emulator, and does not on a board.
+        timeout: Seconds after which an isolated driver counts as hung.
+    """
+
+    def __init__(
+        self,
+        backend: str | None = None,
+        target: str | None = None,
+        *,
+        isolate: bool | None = None,
+        timeout: float = 1800.0,
+    ) -> None:
+        if not 0 < timeout <= 1e6:
+            raise UnsupportedError(
+                f"timeout must be above 0 and at most 1e6 seconds, not {timeout}"
+            )
+        self._backend = check_backend(backend or os.environ.get("VX_BACKEND") or "sim")
+        chip = find_target(target or os.environ.get("VX_TARGET") or DEFAULT_TARGET)
+        self._options = Options(chip, isolate, timeout)
+
+    @property
+    def backend(self) -> str:
+        return self._backend
+
+    @property
+    def target(self) -> str:
+        return self._options.target.name
+
+    def create_graph(self) -> Graph:
+        return Graph(self)
+
+    def _compile(self, graph: Graph) -> tuple[Lowered, Executable]:
+        lowered = lower(graph)
+        return lowered, load_backend(self._backend).compile_program(lowered.program, self._options)
+
+    def __repr__(self) -> str:
+        return f"Context(backend={self.backend!r}, target={self.target!r})"

@@ -1,0 +1,1 @@
+"""Tensors, graphs, operations, and the records that backends receive."""

@@ -1,0 +1,34 @@
+"""The exceptions vx raises. Each message names a cause and a remedy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Error(Exception):
+    """Base of every error that vx raises."""
+
+
+class GraphError(Error):
+    """A graph, or the data given to it, is malformed."""
+
+
+class ModelError(Error):
+    """A model file cannot be read."""
+
+
+class UnsupportedError(Error):
+    """The request is well formed, but vx, the driver or the chip cannot do it."""
+
+
+class DriverError(Error):
+    """The vendor's driver is missing, failed, crashed or hung."""
+
+
+@contextmanager
+def blame(culprit: object) -> Iterator[None]:
+    """Put `culprit` in front of any vx error raised inside."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"{culprit}: {error}",)
+        raise

@@ -1,0 +1,39 @@
+"""The chips that vx knows, as data."""
+
+from dataclasses import dataclass
+
+from vx._core.errors import UnsupportedError
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    emulator_name: str
+    multiplier_bits: int = 24
+    """Significant bits that the convolution core keeps of a float32 requantizing multiplier."""
+    per_channel_on_core: bool = False
+    """Whether the convolution core takes per-channel weights. If not, a shader does."""
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("imx8mp", "VIP8000NANOSI_PLUS_PID0X9F"),
+        Target("a311d", "VIPNANOQI_PID0X88", multiplier_bits=16),
+        Target("s905d3", "VIPPICO_V3_PID0X99"),
+        Target("stm32mp25", "GCNANOULTRA31_VIP2_PID0X15", multiplier_bits=16),
+        Target("t527", "VIP9000NANOSI_PLUS_PID0X10000016", per_channel_on_core=True),
+        Target("a733", "VIP9000NANODI_PLUS_PID0X1000003B"),
+        Target("v853", "VIP9000PICO_PID0XEE"),
+    )
+}
+DEFAULT_TARGET = "imx8mp"
+
+
+def find_target(name: str) -> Target:
+    try:
+        return TARGETS[str(name).lower()]
+    except KeyError:
+        raise UnsupportedError(
+            f"unknown target {name!r}; use one of {', '.join(TARGETS)}"
+        ) from None

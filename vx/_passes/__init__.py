@@ -1,0 +1,1 @@
+"""Steps between the graph that a user builds and the program that a backend runs."""

@@ -1,0 +1,150 @@
+"""Turn a graph into the `Program` that a backend runs."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from vx import ops
+from vx._core.errors import UnsupportedError, blame
+from vx._core.graph import Graph, Lowered
+from vx._core.inference import infer_outputs, signature, specs_of
+from vx._core.operation import CompositeOp, DirectMapOp, Operation
+from vx._core.program import Node, Program, Value
+from vx._core.schedule import find_writers, schedule
+from vx._core.tensor import Tensor
+from vx._core.types import TensorAttribute
+from vx._passes.check import check
+from vx._passes.layout import layout_inference
+
+
+def lower(graph: Graph) -> Lowered:
+    order = check(graph)
+    written = find_writers(graph)
+    host_side = dict.fromkeys(
+        (*graph.inputs, *graph.outputs, *graph._initial_state, *graph._carried.values())
+    )
+    twins = {tensor: tensor for tensor in host_side}
+    if any(op.native_form() for op in order):
+        native, twins = layout_inference(graph)
+        order = schedule(native)
+
+    lowering = _Lowering(graph.context.create_graph())
+    for tensor in host_side:
+        if not tensor.is_const_tensor:
+            role = TensorAttribute.OUTPUT if tensor in written else TensorAttribute.INPUT
+            lowering.adopt(twins[tensor], role)
+    for op in order:
+        lowering.add(op)
+
+    outputs = {
+        tensor: lowering.value_of(twins[tensor]) for tensor in host_side if tensor in written
+    }
+    nodes = _needed(lowering.nodes, outputs.values())
+    read = {value for node in nodes for value in node.inputs}
+    sources = (t for t in host_side if t not in written and not t.is_const_tensor)
+    inputs = {t: value for t in sources if (value := lowering.value_of(twins[t])) in read}
+    program = Program(nodes, tuple(inputs.values()), tuple(outputs.values()))
+    return Lowered(program, tuple(inputs), tuple(outputs))
+
+
+def _needed(nodes: Sequence[Node], outputs: Collection[Value]) -> tuple[Node, ...]:
+    """The nodes that some output depends on."""
+    live = set(outputs)
+    kept = []
+    for node in reversed(nodes):
+        if live.intersection(node.outputs):
+            live.update(value for value in node.inputs if value)
+            kept.append(node)
+    return tuple(reversed(kept))
+
+
+@dataclass(frozen=True)
+class _Call:
+    op: Operation
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+
+
+class _Lowering:
+    """Ops expand in a scratch graph, so that the user's graph stays as it was written."""
+
+    def __init__(self, scratch: Graph) -> None:
+        self.nodes: list[Node] = []
+        self._scratch = scratch
+        self._twins: dict[Tensor, Tensor] = {}
+        self._values: dict[Tensor, Value] = {}
+
+    def adopt(self, tensor: Tensor, role: TensorAttribute | None = None) -> Tensor:
+        if tensor.is_placeholder:
+            return self._scratch.create_tensor_placeholder()
+        if tensor not in self._twins:
+            spec = replace(tensor.spec, attr=role) if role else tensor.spec
+            twin = self._twins[tensor] = self._scratch.create_tensor(spec, name=tensor.name)
+            twin._shape_known = True
+            twin._data = tensor._data if tensor.is_const_tensor else None
+        return self._twins[tensor]
+
+    def value_of(self, tensor: Tensor) -> Value:
+        return self._value(self._twins[tensor])
+
+    def add(self, op: Operation) -> None:
+        label = str(op)
+        pending = [_Call(op, [*map(self.adopt, op.inputs)], [*map(self.adopt, op.outputs)])]
+        with blame(label):
+            while pending:
+                call = pending.pop()
+                first = len(self._scratch._operations)
+                if self._expand(call):
+                    parts = self._scratch._operations[first:]
+                    pending += [_Call(part, part.inputs, part.outputs) for part in reversed(parts)]
+                else:
+                    self.nodes.append(self._node(call, label))
+
+    def _expand(self, call: _Call) -> bool:
+        op, inputs, outputs = call.op, call.inputs, call.outputs
+        if self._expand_outer_ones(call):
+            return True
+        if op.native_form():
+            raise UnsupportedError(f"it expands into {op}, which must be in the NPU's layout")
+        if isinstance(op, CompositeOp):
+            op.expand(inputs, outputs)
+            return True
+        return isinstance(op, DirectMapOp) and op.rewrite(inputs, outputs)
+
+    def _expand_outer_ones(self, call: _Call) -> bool:
+        """An output declared with more or fewer outer axes of size 1 is reached by a Reshape."""
+        exact = [
+            tensor
+            if tensor.is_placeholder or (tensor.shape or (1,)) == (spec.shape or (1,))
+            else self._scratch.create_tensor(
+                replace(tensor.spec, shape=spec.shape, attr=TensorAttribute.TRANSIENT)
+            )
+            for tensor, spec in zip(call.outputs, infer_outputs(call.op, call.inputs), strict=True)
+        ]
+        if exact == list(call.outputs):
+            return False
+        call.op.apply(*call.inputs, out=exact)
+        for result, declared in zip(exact, call.outputs, strict=True):
+            if result is not declared:
+                ops.Reshape(declared.shape)(result, out=declared)
+        return True
+
+    def _node(self, call: _Call, label: str) -> Node:
+        op = call.op
+        if not isinstance(op, DirectMapOp):
+            raise UnsupportedError("derive it from vx.DirectMapOp or vx.CompositeOp")
+        omitted = len(signature(type(op).infer).names) - len(call.inputs)
+        operands = [*call.inputs, *[self._scratch.create_tensor_placeholder()] * omitted]
+        wanted, specs = signature(type(op).nn_param), specs_of(operands)
+        params = op.nn_param(*(specs if wanted.variadic else specs[: len(wanted.names)]))
+        inputs, outputs = (
+            tuple(None if tensor.is_placeholder else self._value(tensor) for tensor in tensors)
+            for tensors in (operands, call.outputs)
+        )
+        return Node(op.kind, op.member, params, inputs, outputs, label)
+
+    def _value(self, tensor: Tensor) -> Value:
+        if tensor not in self._values:
+            spec = replace(tensor.spec, shape=tensor.shape or (1,))  # ovxlib has no rank 0
+            data = None if tensor._data is None else tensor._data.reshape(spec.array_shape)
+            self._values[tensor] = Value(tensor.name, spec, data)
+        return self._values[tensor]

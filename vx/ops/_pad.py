@@ -1,0 +1,63 @@
+"""Padding."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from vx._core.operation import DirectMapOp
+from vx._core.program import Params
+from vx._core.spec import TensorSpec
+from vx._core.types import Perm, Shape
+from vx.ops._checks import permute_list, require, require_per_axis, require_sizes
+from vx.ops._enums import PadMode
+
+
+class _Pad(DirectMapOp):
+    keeps_scale = True
+
+    front_size: Sequence[int]
+    back_size: Sequence[int]
+    const_val: float = 0
+    mode: PadMode = PadMode.CONSTANT
+
+    def infer(self, x: TensorSpec) -> Shape:
+        for name, sizes in (("front_size", self.front_size), ("back_size", self.back_size)):
+            require_per_axis(name, sizes, x)
+            require_sizes(name, sizes, x.rank, least=0)
+            if self.mode in (PadMode.REFLECT, PadMode.SYMMETRIC):
+                most = tuple(size - (self.mode is PadMode.REFLECT) for size in x.shape)
+                require(
+                    all(size <= limit for size, limit in zip(sizes, most, strict=True)),
+                    f"{name} is {sizes}, but {self.mode.name} mirrors {most} at most; pad twice",
+                )
+        return tuple(map(sum, zip(self.front_size, x.shape, self.back_size, strict=True)))
+
+    def nn_param(self) -> Params:
+        return {
+            "front_size": self.front_size,
+            "back_size": self.back_size,
+            "dim_num": len(self.front_size),
+            "const_val": self.const_val,
+            "mode": self.mode.value,
+        }
+
+    def permuted(self, perm: Perm) -> Self:
+        front, back = permute_list(self.front_size, perm), permute_list(self.back_size, perm)
+        return replace(self, front_size=front, back_size=back)
+
+
+class Pad(_Pad):
+    """Grow each axis at both ends. Sizes are listed innermost axis first.
+
+    `const_val` is a real value, not a stored one, and a whole number; `PadV2` takes any.
+    """
+
+    kind, member = "PAD", "pad"
+
+    const_val: int = 0
+
+
+class PadV2(_Pad):
+    """`Pad`, with any real number as `const_val`."""
+
+    kind, member = "PAD2", "pad2"

@@ -1,0 +1,92 @@
+"""Ops that change a tensor's shape, or the order of its axes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from vx._core.operation import CompositeOp, DirectMapOp
+from vx._core.program import Params
+from vx._core.spec import TensorSpec, same_encoding, transpose_spec
+from vx._core.tensor import Tensor
+from vx._core.types import Shape
+from vx.ops._checks import require, require_per_axis, resolve_axes
+from vx.ops._convert import DataConvert
+
+
+class _Rearrangement(DirectMapOp):
+    keeps_scale = True
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        # The driver may make the output a view of the input, and would then not convert.
+        if same_encoding(inputs[0].spec, outputs[0].spec) or inputs[0].is_const_tensor:
+            return False
+        DataConvert()(self(*inputs), out=outputs[0])
+        return True
+
+
+class Reshape(_Rearrangement):
+    """Give the same elements another shape. One size may be -1, for whatever remains."""
+
+    kind, member = "RESHAPE2", "reshape2"
+
+    target_shape: Sequence[int]
+
+    def infer(self, x: TensorSpec) -> Shape:
+        known = math.prod(size for size in self.target_shape if size != -1) or 1
+        shape = tuple(x.size // known if size == -1 else size for size in self.target_shape)
+        require(
+            math.prod(shape) == x.size and self.target_shape.count(-1) <= 1,
+            f"target_shape {self.target_shape} cannot hold the {x.size} elements of 'x'; "
+            "give sizes with that product, and -1 for one of them at most",
+        )
+        return shape
+
+    def nn_param(self, x: TensorSpec) -> Params:
+        shape = self.infer(x) or (1,)
+        return {"size": shape, "dim_num": len(shape)}
+
+
+class Squeeze(CompositeOp):
+    """Drop the given axes, which must have size 1. With no `axis`, drop every axis of size 1."""
+
+    keeps_scale = True
+
+    axis: Sequence[int] = ()
+
+    def infer(self, x: TensorSpec) -> Shape:
+        ones = [axis for axis, size in enumerate(x.shape) if size == 1]
+        dropped = resolve_axes(self.axis, x.rank) or ones
+        for axis in dropped:
+            require(axis in ones, f"axis {axis} has size {x.shape[axis]}; name only axes of size 1")
+        return tuple(size for axis, size in enumerate(x.shape) if axis not in dropped)
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        Reshape(outputs[0].shape)(*inputs, out=outputs[0])
+
+
+class Transpose(_Rearrangement):
+    """Reorder axes: axis `i` of the output is axis `perm[i]` of the input."""
+
+    kind, member = "PERMUTE", "permute"
+
+    perm: Sequence[int]
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        require_per_axis("perm", self.perm, x)
+        require(
+            sorted(self.perm) == list(range(x.rank)),
+            f"perm is {self.perm}; list each axis from 0 to {x.rank - 1} once",
+        )
+        return transpose_spec(x, tuple(self.perm))
+
+    def nn_param(self) -> Params:
+        return {"perm": self.perm or (0,), "dim_num": len(self.perm) or 1}
+
+
+@contextmanager
+def reshaped_result(output: Tensor, shape: Shape) -> Iterator[Tensor]:
+    """Yield a tensor of `shape` for an op to write, then reshape it into `output`."""
+    result = output.graph.create_tensor(replace(output.spec.as_transient_spec(), shape=shape))
+    yield result
+    Reshape(output.shape)(result, out=output)
