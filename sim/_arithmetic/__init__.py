@@ -1,0 +1,1 @@
+"""The NPU's own arithmetic, as measured on the vendor's emulator: see docs/arithmetic.md."""

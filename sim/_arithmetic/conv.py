@@ -1,0 +1,90 @@
+"""Convolutions and fully connected layers."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from vx._core.program import Node
+from vx._core.spec import is_per_channel
+from vx._core.targets import Target
+from vx._core.types import Array
+from vx.sim._arithmetic.accumulate import Dense, Depthwise, exact_dtype
+from vx.sim._arithmetic.requantize import CoreRequantizer, core_multiplier, shader_round
+from vx.sim._registry import Step, planner
+from vx.sim._values import from_real, hold, step_limits
+from vx.sim._windows import Geometry, channel_first, channel_last
+
+Layer = Callable[[Array], Array]
+
+
+@planner("CONV2D", "FCL2")
+def plan(node: Node, target: Target) -> Step:
+    pack = _pack_conv if node.kind == "CONV2D" else _pack_fully_connected
+    weights, bias = node.input(1), node.input(2)
+    if weights.data is None or bias.data is None:
+        return lambda x, weights, bias: pack(node, target, weights, bias)(x)
+    layer = pack(node, target, hold(weights.data, weights.spec), hold(bias.data, bias.spec))
+    return lambda x, *_: layer(x)
+
+
+def _pack_conv(node: Node, target: Target, weights: Array, bias: Array) -> Layer:
+    params = node.params
+    geometry = Geometry(params["ksize"], params["stride"], params["pad"], params["dilation"])
+    if params["multiplier"]:
+        steps = node.input(0).spec.datatype.is_integer
+        weights = _widen(node, weights[0])
+        layer = _finish(
+            node, target, Depthwise(weights, geometry, params["multiplier"], steps), bias
+        )
+    else:
+        layer = _finish(node, target, Dense(_widen(node, weights), geometry), bias)
+    return lambda x: channel_first(layer(channel_last(x)))
+
+
+def _pack_fully_connected(node: Node, target: Target, weights: Array, bias: Array) -> Layer:
+    dense = Dense(_widen(node, weights)[:, :, None, None], Geometry((1, 1), (1, 1), (0, 0, 0, 0)))
+    layer = _finish(node, target, dense, bias)
+    return lambda x: layer(x[:, None, None]).reshape(len(x), -1)
+
+
+def _widen(node: Node, weights: Array) -> Array:
+    x = node.input(0).spec
+    if x.datatype.is_float:
+        return weights
+    return weights.astype(exact_dtype(weights, step_limits(x)), copy=False)
+
+
+def _finish(node: Node, target: Target, accumulate: Dense | Depthwise, bias: Array) -> Layer:
+    """Add the bias to the sums and bring them to the output's type, as the chip would."""
+    x, w, y = node.input(0).spec, node.input(1).spec, node.output.spec
+    relu, bias = node.params.get("relu", False), bias.reshape(-1)
+    w_scales = np.array(w.quantization.scales if w.quantization else [1.0])
+
+    if not (x.datatype.is_integer and y.datatype.is_integer):
+        scales = (x.scale * w_scales).astype(np.float32)
+
+        def in_floats(image: Array) -> Array:
+            real = accumulate(image)
+            real += bias
+            if x.datatype.is_integer:
+                real *= scales
+            return from_real(np.maximum(real, 0, out=real) if relu else real, y)
+
+        return in_floats
+
+    if target.per_channel_on_core or not is_per_channel(w):
+        multiplier = (
+            (x.scale * w_scales / y.scale).astype(np.float32)
+            if is_per_channel(w)
+            else core_multiplier(x.scale, w.scale, y.scale, target)
+        )
+        requantize = CoreRequantizer(bias, multiplier, y, relu)
+        return lambda image: accumulate(image, requantize)
+
+    multiplier = np.float32(x.scale) * w_scales.astype(np.float32) / np.float32(y.scale)
+
+    def in_a_shader(image: Array) -> Array:
+        acc = (accumulate(image) + bias).astype(np.float32)
+        return shader_round(acc * multiplier, y, relu)
+
+    return in_a_shader

@@ -1,0 +1,87 @@
+/* The loops that NumPy is slow at. Each has a NumPy twin, which is the definition. */
+#include <stddef.h>
+
+#if defined(__x86_64__) && defined(__GNUC__) && __has_include(<gnu/libc-version.h>)
+#define WIDEST __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define WIDEST
+#endif
+#define INLINE static inline __attribute__((always_inline))
+
+typedef struct {
+    const double *bias, *multiplier; /* each repeats along `period` values */
+    ptrdiff_t period;
+    float least, most;
+} requantizer;
+
+typedef struct {
+    ptrdiff_t size, output, ksize, stride, dilation, before;
+} axis;
+
+INLINE void requantize_span(float *restrict acc, ptrdiff_t count, const requantizer *how) {
+    const double *restrict bias = how->bias, *restrict multiplier = how->multiplier;
+    const float least = how->least, most = how->most;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        /* Adding 1.5 * 2^52 leaves no fraction bits, which rounds half to even. */
+        float step = (float)(((acc[i] + bias[i]) * multiplier[i] + 0x1.8p52) - 0x1.8p52);
+        step = step > least ? step : least;
+        acc[i] = step < most ? step : most;
+    }
+}
+
+INLINE void requantize_all(float *acc, ptrdiff_t count, const requantizer *how) {
+    for (; count > how->period; acc += how->period, count -= how->period)
+        requantize_span(acc, how->period, how);
+    requantize_span(acc, count, how);
+}
+
+WIDEST void vx_requantize(float *acc, ptrdiff_t count, const requantizer *how) {
+    requantize_all(acc, count, how);
+}
+
+/* The taps of a window that fall inside the input, at one output position. */
+typedef struct {
+    ptrdiff_t first, end, origin;
+} taps;
+
+INLINE taps taps_at(const axis *a, ptrdiff_t position) {
+    taps t = {0, a->ksize, position * a->stride - a->before};
+    while (t.first < t.end && t.origin + t.first * a->dilation < 0) t.first++;
+    while (t.first < t.end && t.origin + (t.end - 1) * a->dilation >= a->size) t.end--;
+    return t;
+}
+
+/* `lanes` is a constant at each call, so the sums stay in registers. */
+INLINE void depthwise_lanes(const float *x, const float *w, float *restrict y, ptrdiff_t channels,
+                            const axis *h, const axis *v, taps across, taps down, int lanes) {
+    float sum[32] = {0};
+    for (ptrdiff_t j = down.first; j < down.end; j++) {
+        ptrdiff_t row = (down.origin + j * v->dilation) * h->size + across.origin;
+        for (ptrdiff_t i = across.first; i < across.end; i++) {
+            const float *pixel = x + (row + i * h->dilation) * channels;
+            const float *weight = w + (j * h->ksize + i) * channels;
+#pragma GCC unroll 32
+            for (int c = 0; c < lanes; c++) sum[c] += pixel[c] * weight[c];
+        }
+    }
+    for (int c = 0; c < lanes; c++) y[c] = sum[c];
+}
+
+/* One channel-last image. Each row is requantized while in cache, unless `how` is null. */
+WIDEST void vx_depthwise(const float *x, const float *w, float *y, ptrdiff_t channels,
+                         const axis *h, const axis *v, const requantizer *how) {
+    for (ptrdiff_t row = 0; row < v->output; row++) {
+        taps down = taps_at(v, row);
+        for (ptrdiff_t column = 0; column < h->output; column++, y += channels) {
+            taps across = taps_at(h, column);
+            ptrdiff_t c = 0;
+            for (; c + 32 <= channels; c += 32)
+                depthwise_lanes(x + c, w + c, y + c, channels, h, v, across, down, 32);
+            for (; c + 8 <= channels; c += 8)
+                depthwise_lanes(x + c, w + c, y + c, channels, h, v, across, down, 8);
+            for (; c < channels; c++)
+                depthwise_lanes(x + c, w + c, y + c, channels, h, v, across, down, 1);
+        }
+        if (how) requantize_all(y - h->output * channels, h->output * channels, how);
+    }
+}
