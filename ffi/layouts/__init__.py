@@ -1,0 +1,1 @@
+"""Field offsets and enum values of ovxlib, one generated file per version."""
