@@ -1,0 +1,5 @@
+import sys
+
+from vx._cli import main
+
+sys.exit(main())

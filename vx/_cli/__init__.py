@@ -1,0 +1,28 @@
+"""The `vx` command. Exit status: 0 fine, 1 a check failed, 2 bad input."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import vx
+from vx._cli import run, sdk
+from vx._cli.common import printable
+
+_COMMANDS = (run, sdk)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="vx", description="Run models on Vivante NPUs.")
+    parser.add_argument("--version", action="version", version=f"vx {vx.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in _COMMANDS:
+        command.register(commands)
+    arguments = parser.parse_args(argv)
+    try:
+        status: int = arguments.execute(arguments)
+    except vx.Error as error:
+        print("vx: " + "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return status

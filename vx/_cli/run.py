@@ -1,0 +1,120 @@
+"""`vx run`: run a model on files."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import vx
+from vx._cli.common import (
+    Commands,
+    add_command,
+    add_model_options,
+    load_model,
+    print_json,
+    printable,
+)
+from vx._core.files import atomic_write
+from vx._core.types import Array
+from vx._tools.inputs import Normalization, read_input
+from vx._tools.labels import read_labels
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "run", run)
+    add_model_options(parser)
+    parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="an image or .npy")
+    parser.add_argument("--labels", type=Path, help="class names, one a line: show the top classes")
+    parser.add_argument("--top", type=int, default=5, help="how many classes to show (default: 5)")
+    parser.add_argument("--mean", type=float, nargs="+", help="subtract from pixels of 0 to 255")
+    parser.add_argument("--std", type=float, nargs="+", help="then divide by this")
+    parser.add_argument(
+        "-o", "--output", type=Path, help="save the output as .npy, or all outputs as .npz"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run a model on one file for each of its inputs."""
+    labels = read_labels(arguments.labels) if arguments.labels else None
+    with load_model(arguments) as model:
+        _check_arguments(arguments, model)
+        normalization = Normalization.from_options(arguments.mean, arguments.std)
+        pairs = zip(arguments.inputs, model.inputs, strict=True)
+        results = model(*(read_input(path, tensor.spec, normalization) for path, tensor in pairs))
+    if arguments.output:
+        _save(arguments.output, results)
+    outputs = [_describe(*pair) for pair in zip(model.outputs, results, strict=True)]
+    report: dict[str, Any] = {"backend": model.context.backend, "target": model.context.target}
+    report["outputs"] = outputs
+    if labels is not None:
+        report["top"] = _top_classes(model.outputs[0], results[0], labels, arguments.top)
+    (print_json if arguments.json else _print_report)(report)
+    return 0
+
+
+def _check_arguments(arguments: argparse.Namespace, model: vx.Graph) -> None:
+    if len(arguments.inputs) != len(model.inputs):
+        names = ", ".join(repr(tensor.name) for tensor in model.inputs)
+        raise vx.GraphError(
+            f"{len(arguments.inputs)} file(s) came for {len(model.inputs)} input(s); "
+            f"give one for each of {names}"
+        )
+    if arguments.top < 1:
+        raise vx.Error(f"--top is {arguments.top}; give 1 or more")
+    if arguments.output:
+        suffixes = (".npy", ".npz") if len(model.outputs) == 1 else (".npz",)
+        if arguments.output.suffix.lower() not in suffixes:
+            raise vx.Error(
+                f"the model has {len(model.outputs)} output(s); give -o a name that ends in "
+                + " or ".join(suffixes)
+            )
+        if not arguments.output.parent.is_dir():
+            raise vx.Error(f"there is no folder {arguments.output.parent}; create it first")
+
+
+def _save(path: Path, results: tuple[Array, ...]) -> None:
+    with atomic_write(path) as file:
+        if path.suffix.lower() == ".npy":
+            np.save(file, results[0])
+        else:
+            np.savez(file, *results)
+
+
+def _describe(tensor: vx.Tensor, result: Array) -> dict[str, Any]:
+    return {"name": tensor.name, "dtype": result.dtype.name, "shape": list(result.shape)}
+
+
+def _top_classes(
+    tensor: vx.Tensor, result: Array, labels: dict[int, str], count: int
+) -> list[dict[str, Any]]:
+    if max(result.shape, default=1) != result.size:
+        raise vx.Error(
+            f"--labels needs one score a class, but {tensor.name!r} has shape {result.shape}; "
+            "leave it out, and save the outputs with -o"
+        )
+    scores = tensor.spec.dequantize(result).ravel().tolist()
+    if max(labels) + 1 != len(scores):
+        raise vx.Error(
+            f"the labels name {max(labels) + 1} classes but the model scores {len(scores)}; "
+            "use the model's own labels (one of the two may count a background class)"
+        )
+    best = np.argsort(np.negative(scores), kind="stable")[:count].tolist()
+    return [
+        {
+            "index": i,
+            "label": labels.get(i, ""),
+            "score": scores[i] if math.isfinite(scores[i]) else None,
+        }
+        for i in best
+    ]
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    for entry in report.get("top", ()):
+        score = math.nan if entry["score"] is None else entry["score"]
+        print(f"{score:9.4f}  {entry['index']:5}  {printable(entry['label'])}")
+    if "top" not in report:
+        for output in report["outputs"]:
+            print(f"{printable(output['name'])}: {output['dtype']} {tuple(output['shape'])}")

@@ -1,0 +1,1 @@
+"""What the TFLite, ONNX and Paddle front ends share."""

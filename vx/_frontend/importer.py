@@ -1,0 +1,124 @@
+"""Build a graph from a source model, one source op at a time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from vx import ops
+from vx._context import Context
+from vx._core.errors import GraphError, ModelError, UnsupportedError
+from vx._core.graph import Graph
+from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
+from vx._core.types import Array, TensorAttribute
+
+InputShapes: TypeAlias = Mapping[str, Sequence[int]]
+"""Shapes by input name, in the file's own order, which is NumPy's."""
+Build: TypeAlias = Callable[[Graph, Sequence[Tensor | None]], Sequence[Tensor]]
+"""Adds one source op to a graph: from its inputs there, to its outputs."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A source op that vx cannot convert."""
+
+    op: str
+    where: str
+    reason: str
+
+
+class Importer:
+    """Folds constants, names ops after their source, and collects every refusal."""
+
+    def __init__(self, context: Context, input_shapes: InputShapes | None = None) -> None:
+        self.graph = context.create_graph()
+        self.refusals: list[Refusal] = []
+        self._input_shapes = dict(input_shapes or {})
+
+    def add_input(self, name: str, like: TensorSpec, shape: Sequence[int | None]) -> Tensor:
+        """`shape` is outermost first, with None for an open size. An open batch is 1."""
+        if name in self._input_shapes:
+            given = tuple(self._input_shapes[name])
+            if len(given) != len(shape):
+                raise ModelError(
+                    f"input_shapes gives {name!r} {len(given)} axes, but it has {len(shape)}: "
+                    f"{tuple(shape)}"
+                )
+        elif None in shape[1:]:
+            raise ModelError(
+                f"input {name!r} has open sizes, {tuple(shape)}; "
+                f"fix them with input_shapes={{{name!r}: (...)}}"
+            )
+        else:
+            given = tuple(1 if size is None else size for size in shape)
+        spec = replace(like, shape=given[::-1], attr=TensorAttribute.INPUT)
+        return self.graph.create_tensor(spec, name=name)
+
+    def add_op(
+        self, op: str, where: str, build: Build, inputs: Sequence[Tensor | None]
+    ) -> Sequence[Tensor] | None:
+        """The op's outputs, or None if it is refused. Constant inputs give constant outputs."""
+        first = len(self.graph._operations)
+        try:
+            if inputs and all(tensor is None or tensor.is_const_tensor for tensor in inputs):
+                return self._fold(build, inputs)
+            outputs = build(self.graph, inputs)
+        except (GraphError, UnsupportedError) as error:
+            del self.graph._operations[first:]
+            self.refuse(op, where, str(error).partition("\n")[0])
+            return None
+        for added in self.graph._operations[first:]:
+            object.__setattr__(added, "name", where)
+        return outputs
+
+    def refuse(self, op: str, where: str, reason: str) -> None:
+        self.refusals.append(Refusal(op, where, reason))
+
+    def check_supported(self) -> None:
+        """Raise one error that lists every refusal."""
+        places: dict[tuple[str, str], list[str]] = {}
+        for refusal in self.refusals:
+            places.setdefault((refusal.op, refusal.reason), []).append(refusal.where)
+        lines = [
+            f"\n  {op} ({first}{f' and {len(rest)} more' if rest else ''}): {reason}"
+            for (op, reason), (first, *rest) in places.items()
+        ]
+        if lines:
+            raise UnsupportedError(f"vx cannot convert {len(self.refusals)} op(s):{''.join(lines)}")
+
+    def finish(self, outputs: Sequence[tuple[str, Tensor]]) -> Graph:
+        self.check_supported()
+        names = [tensor.name for tensor in self.graph.inputs]
+        for name in self._input_shapes.keys() - names:
+            raise ModelError(f"input_shapes names {name!r}, but the inputs are {names}")
+        for name, tensor in outputs:
+            self.graph.mark_output(_as_transient(tensor)).name = name
+        return self.graph
+
+    def _fold(self, build: Build, inputs: Sequence[Tensor | None]) -> list[Tensor]:
+        scratch = Context("sim", self.graph.context.target).create_graph()
+        results = build(scratch, [tensor and _copy_constant(tensor, scratch) for tensor in inputs])
+        computed = [
+            t if t.is_const_tensor else scratch.mark_output(_as_transient(t)) for t in results
+        ]
+        if scratch.outputs:
+            scratch.run()
+        return [_copy_constant(tensor, self.graph) for tensor in computed]
+
+
+def static_value(tensor: Tensor | None, what: str) -> Array:
+    """The stored values of an input that has to be known before the model runs."""
+    if tensor is None or not tensor.is_const_tensor:
+        raise UnsupportedError(f"its {what} is computed at run time; vx needs it constant")
+    return tensor.copy_data_from_tensor()
+
+
+def _copy_constant(tensor: Tensor, graph: Graph) -> Tensor:
+    spec = replace(tensor.spec, attr=TensorAttribute.CONSTANT)
+    return graph.create_tensor(spec, tensor._data, name=tensor.name)
+
+
+def _as_transient(tensor: Tensor) -> Tensor:
+    if tensor.spec.attr is TensorAttribute.TRANSIENT:
+        return tensor
+    return ops.Reshape(tensor.shape)(tensor)

@@ -1,0 +1,38 @@
+"""Open a model file as a graph."""
+
+import os
+from pathlib import Path
+
+from vx._context import Context
+from vx._core.errors import ModelError, blame
+from vx._core.graph import Graph
+from vx._frontend.importer import InputShapes
+
+
+def load(
+    path: str | os.PathLike[str],
+    backend: str | None = None,
+    target: str | None = None,
+    *,
+    input_shapes: InputShapes | None = None,
+    context: Context | None = None,
+) -> Graph:
+    """Read a TFLite model. Inputs and outputs keep the file's order, layout and types.
+
+    `input_shapes` maps input names to shapes, as NumPy writes them. `backend` and `target` are
+    those of `Context`; pass a `context` in their place for its other settings.
+    """
+    from vx.tflite._convert import convert
+    from vx.tflite._reader import is_tflite, read_model
+
+    if context and (backend or target):
+        raise TypeError("pass either a context, or a backend and a target")
+    context = context or Context(backend, target)
+    with blame(os.fspath(path)):
+        try:
+            data = Path(path).read_bytes()
+        except OSError as error:
+            raise ModelError(f"{error.strerror}; give the path of a model file") from None
+        if not is_tflite(data):
+            raise ModelError("this is not a TFLite model; convert it to one")
+        return convert(read_model(data), context, input_shapes)

@@ -1,0 +1,93 @@
+"""Read an image or a `.npy` file as a model's input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from vx._core.errors import Error, GraphError, blame
+from vx._core.spec import TensorSpec
+from vx._core.types import Array, DataType
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """A model's real input is `(pixel - mean) / std`, with one value or one a channel."""
+
+    mean: Sequence[float] = (0.0,)
+    std: Sequence[float] = (1.0,)
+
+    @classmethod
+    def from_options(cls, mean: Sequence[float] | None, std: Sequence[float] | None) -> Self | None:
+        if std and not all(std):
+            raise Error("--std is 0; give the number to divide pixels by")
+        return cls(mean or cls.mean, std or cls.std) if mean or std else None
+
+
+def read_input(path: Path, spec: TensorSpec, normalization: Normalization | None = None) -> Array:
+    """The stored values for an input of `spec`."""
+    with blame(path):
+        try:
+            if path.suffix.lower() == ".npy":
+                return _read_array(path, spec)
+            return _read_image(path, spec, normalization)
+        except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise Error(f"{cause}; give an image, or an array saved as .npy") from None
+
+
+def _read_array(path: Path, spec: TensorSpec) -> Array:
+    """Floats are real values, and integers stored ones. A batch axis of 1 may be left out."""
+    array: Array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call, unused-ignore]
+    if (1, *array.shape) == spec.array_shape:
+        array = array[None]
+    if array.shape != spec.array_shape:
+        raise GraphError(f"the array has shape {array.shape}; save one of {spec.array_shape}")
+    if array.dtype.kind == "f" and (spec.quantization or spec.datatype.is_float):
+        return spec.quantize(array)
+    if array.dtype.name != spec.dtype.name:
+        raise GraphError(f"the array is {array.dtype}; save it as {spec.dtype}")
+    return np.array(array)
+
+
+def _read_image(path: Path, spec: TensorSpec, normalization: Normalization | None) -> Array:
+    height, width, depth, channels_first = _image_geometry(spec.array_shape)
+    with Image.open(path) as opened:
+        image = ImageOps.exif_transpose(opened)
+        assert image is not None
+        if image.mode.startswith("I"):  # 16 bits a pixel, which convert() would clip
+            image = Image.fromarray(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
+        image = image.convert("RGBA").convert("RGB" if depth == 3 else "L")
+        pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+    stored = _encode(pixels.reshape(height, width, depth), spec, normalization)
+    return (stored.transpose(2, 0, 1) if channels_first else stored).reshape(spec.array_shape)
+
+
+def _image_geometry(shape: tuple[int, ...]) -> tuple[int, int, int, bool]:
+    match shape:
+        case (1, height, width, 1 | 3 as depth):
+            return height, width, depth, False
+        case (1, 1 | 3 as depth, height, width):
+            return height, width, depth, True
+        case (height, width, 3):
+            return height, width, 3, False
+        case (1, height, width):
+            return height, width, 1, False
+    raise GraphError(f"the model takes shape {shape}, which is not one image; give a .npy file")
+
+
+def _encode(pixels: Array, spec: TensorSpec, normalization: Normalization | None) -> Array:
+    if normalization:
+        if not {len(normalization.mean), len(normalization.std)} <= {1, pixels.shape[-1]}:
+            raise Error(f"give --mean and --std one value each, or {pixels.shape[-1]}")
+        return spec.quantize((pixels - np.array(normalization.mean)) / normalization.std)
+    if spec.datatype in (DataType.UINT8, DataType.INT8):
+        # An 8-bit input is calibrated over the range of the pixels, whatever their scaling was.
+        return (pixels.astype(np.int16) + spec.datatype.limits[0]).astype(spec.dtype)
+    raise Error(
+        f"the model takes {spec.datatype.value} and does not say how pixels are scaled; give "
+        "--mean and --std, such as 127.5 and 127.5 for -1 to 1, or 0 and 255 for 0 to 1"
+    )

@@ -1,0 +1,23 @@
+"""Read a file of class names."""
+
+import re
+from pathlib import Path
+
+from vx._core.errors import Error
+
+_INDEXED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\s+)(\S.*)")
+
+
+def read_labels(path: Path) -> dict[int, str]:
+    """Names by class index, from a name a line. Every line starts with its index, or none."""
+    try:
+        lines = [line.strip() for line in path.read_text("utf-8-sig").rstrip().split("\n")]
+    except OSError as error:
+        raise Error(f"{path}: {error.strerror}; give a file with one class name a line") from None
+    except UnicodeDecodeError:
+        raise Error(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    if not any(lines):
+        raise Error(f"{path} is empty; give a file with one class name a line")
+    matches = [_INDEXED.fullmatch(line) for line in lines if line]
+    indexed = {int(match[1]): match[2] for match in matches if match}
+    return indexed if len(indexed) == len(matches) else dict(enumerate(lines))

@@ -1,0 +1,3 @@
+"""TensorFlow Lite models. `vx.load` reads them, with no TFLite runtime."""
+
+__all__: list[str] = []

@@ -1,0 +1,37 @@
+"""A TFLite subgraph as plain records. Shapes and axes here are TFLite's, outermost first."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from vx._core.types import Array
+
+
+@dataclass(frozen=True)
+class SourceTensor:
+    name: str
+    type: str
+    shape: tuple[int, ...]
+    scales: tuple[float, ...] = ()
+    zero_points: tuple[int, ...] = ()
+    quantized_dimension: int = 0
+    data: Array | None = None
+    """A constant's bytes."""
+
+
+@dataclass(frozen=True)
+class SourceOp:
+    index: int
+    name: str
+    inputs: tuple[int, ...]
+    """Indices of tensors, with -1 for an omitted input."""
+    outputs: tuple[int, ...]
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    tensors: tuple[SourceTensor, ...]
+    ops: tuple[SourceOp, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
