@@ -1,0 +1,55 @@
+"""Markers that skip with a reason, and the flags that change that."""
+
+import platform
+
+import pytest
+
+import vx
+from tests.support.paths import SHARED
+from vx.ffi._installation import find_installation
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked slow")
+    parser.addoption(
+        "--no-skips", action="store_true", help="fail where ../shared or the emulator is missing"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        slow = [item for item in items if item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def pytest_runtest_setup(item):
+    reason = None
+    if item.get_closest_marker("shared") and not SHARED.is_dir():
+        reason = "needs the models and cases in ../shared"
+    elif item.get_closest_marker("emulator"):
+        try:
+            find_installation()
+        except vx.DriverError as error:
+            reason = str(error)
+    if reason and item.config.getoption("--no-skips") and platform.machine() == "x86_64":
+        pytest.fail(reason, pytrace=False)
+    if reason:
+        pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def _default_context(monkeypatch):
+    monkeypatch.delenv("VX_BACKEND", raising=False)
+    monkeypatch.delenv("VX_TARGET", raising=False)
+
+
+@pytest.fixture(params=["sim", pytest.param("driver", marks=pytest.mark.emulator)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def graph():
+    with vx.Context("sim").create_graph() as graph:
+        yield graph
