@@ -14,15 +14,26 @@ from vx._core.tensor import Tensor
 from vx._core.types import DataLayout, DataType, TensorAttribute
 from vx._load import load
 from vx._passes.layout import layout_inference
-from vx.ops._enums import PadMode, PadType, PoolType, RoundType
+from vx.ops._enums import (
+    ActivationType,
+    DepthToSpaceMode,
+    PadMode,
+    PadType,
+    PoolType,
+    ReductionType,
+    ResizeType,
+    RoundType,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ActivationType",
     "CompositeOp",
     "Context",
     "DataLayout",
     "DataType",
+    "DepthToSpaceMode",
     "DirectMapOp",
     "DriverError",
     "Error",
@@ -35,6 +46,8 @@ __all__ = [
     "PoolType",
     "QuantType",
     "Quantization",
+    "ReductionType",
+    "ResizeType",
     "RoundType",
     "Tensor",
     "TensorAttribute",

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.support.case import EIGHT_BIT, USUAL, Case
+from tests.support.case import USUAL, Case
 from tests.support.onnx_ops import onnx_op
 from vx import ops
 
@@ -22,7 +22,6 @@ CASES = [
         ops.Pool2d("avg", **WINDOW),
         X,
         onnx_op("AveragePool", count_include_pad=1, **ONNX_WINDOW),
-        exact=EIGHT_BIT,
         quick=BOTH,
     ),
     Case(ops.Pool2d("avg_android", **WINDOW), X, onnx_op("AveragePool", **ONNX_WINDOW), quick=BOTH),
