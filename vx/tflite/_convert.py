@@ -75,7 +75,8 @@ class _Conversion:
 
     def _build(self, op: SourceOp, graph: Graph, inputs: Sequence[Tensor | None]) -> list[Tensor]:
         converter = find_converter(op.name)
-        call = Call(op.name, op.options, [_spec(self._sources[i]) for i in op.outputs], graph)
+        specs = [_spec(self._sources[i]) for i in op.outputs]
+        call = Call(op.name, op.options, specs, graph, op.custom_options)
         try:
             bound = inspect.signature(converter).bind(call, *inputs)
         except TypeError as error:

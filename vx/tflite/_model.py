@@ -17,6 +17,8 @@ class SourceTensor:
     quantized_dimension: int = 0
     data: Array | None = None
     """A constant's bytes."""
+    is_variable: bool = False
+    """Whether it is state that the op which reads it also updates, as an LSTM does."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class SourceOp:
     """Indices of tensors, with -1 for an omitted input."""
     outputs: tuple[int, ...]
     options: Mapping[str, Any] = field(default_factory=dict)
+    custom_options: bytes = b""
+    """A custom op's parameters, in a format of its own choosing."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,8 @@ def read_model(data: bytes) -> Subgraph:
             option.name: _read_option(op.table(4), slot, option)
             for slot, option in enumerate(OPTIONS.get(name, ()))
         }
-        ops.append(SourceOp(index, name, indices(op, 1, least=-1), indices(op, 2), options))
+        inputs, outputs = indices(op, 1, least=-1), indices(op, 2)
+        ops.append(SourceOp(index, name, inputs, outputs, options, op.array(5, "B").tobytes()))
     return Subgraph(tensors, tuple(ops), indices(subgraph, 1), indices(subgraph, 2))
 
 
@@ -59,6 +60,7 @@ def _read_tensor(tensor: Table, buffers: Sequence[Array]) -> SourceTensor:
         zero_points=tuple(quantization.array(3, "q").tolist()) if quantization else (),
         quantized_dimension=quantization.scalar(6, "i") if quantization else 0,
         data=data if data is not None and data.size else None,
+        is_variable=tensor.scalar(5, "?", False),
     )
 
 

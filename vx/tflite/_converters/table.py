@@ -40,6 +40,7 @@ class Call:
     outputs: Sequence[TensorSpec]
     """The types that the model gives the outputs, without shapes."""
     graph: Graph
+    custom_options: bytes = b""
 
     @property
     def out(self) -> TensorSpec:
