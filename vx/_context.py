@@ -7,6 +7,7 @@ from vx._core.errors import UnsupportedError
 from vx._core.graph import Graph, Lowered
 from vx._core.targets import DEFAULT_TARGET, find_target
 from vx._passes.lowering import lower
+from vx._passes.segments import compile_in_segments
 
 
 class Context:
@@ -49,7 +50,8 @@ class Context:
 
     def _compile(self, graph: Graph) -> tuple[Lowered, Executable]:
         lowered = lower(graph)
-        return lowered, load_backend(self._backend).compile_program(lowered.program, self._options)
+        backend = load_backend(self._backend)
+        return lowered, compile_in_segments(lowered.program, backend, self._options)
 
     def __repr__(self) -> str:
         return f"Context(backend={self.backend!r}, target={self.target!r})"

@@ -211,3 +211,11 @@ class CompositeOp(Operation):
     def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Write `outputs` by applying other ops in the short form."""
         raise NotImplementedError(f"{type(self).__name__} must define expand()")
+
+
+class HostOp(Operation):
+    """An op that no NPU runs. On every backend it runs in NumPy, between the NPU's segments."""
+
+    def compute(self, *inputs: Any, **_: Any) -> Sequence[Array]:
+        """Map the inputs' real values to the outputs'. An omitted input is None."""
+        raise NotImplementedError(f"{type(self).__name__} must define compute()")

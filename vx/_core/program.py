@@ -1,6 +1,6 @@
 """The lowered form of a graph: plain records, and all that a backend sees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -35,6 +35,8 @@ class Node:
     outputs: tuple[Value | None, ...]
     label: str
     """The user's op that this node came from, for messages."""
+    compute: Callable[..., Sequence[Array]] | None = None
+    """Marks a host node, which no backend receives. See `HostOp.compute`."""
 
     def input(self, index: int) -> Value:
         """An input that the op does not allow to be omitted."""

@@ -7,7 +7,7 @@ from vx import ops
 from vx._core.errors import UnsupportedError, blame
 from vx._core.graph import Graph, Lowered
 from vx._core.inference import infer_outputs, signature, specs_of
-from vx._core.operation import CompositeOp, DirectMapOp, Operation
+from vx._core.operation import CompositeOp, DirectMapOp, HostOp, Operation
 from vx._core.program import Node, Program, Value
 from vx._core.schedule import find_writers, schedule
 from vx._core.tensor import Tensor
@@ -130,16 +130,18 @@ class _Lowering:
 
     def _node(self, call: _Call, label: str) -> Node:
         op = call.op
-        if not isinstance(op, DirectMapOp):
+        if not isinstance(op, DirectMapOp | HostOp):
             raise UnsupportedError("derive it from vx.DirectMapOp or vx.CompositeOp")
         omitted = len(signature(type(op).infer).names) - len(call.inputs)
         operands = [*call.inputs, *[self._scratch.create_tensor_placeholder()] * omitted]
-        wanted, specs = signature(type(op).nn_param), specs_of(operands)
-        params = op.nn_param(*(specs if wanted.variadic else specs[: len(wanted.names)]))
         inputs, outputs = (
             tuple(None if tensor.is_placeholder else self._value(tensor) for tensor in tensors)
             for tensors in (operands, call.outputs)
         )
+        if isinstance(op, HostOp):
+            return Node(type(op).__name__, "", {}, inputs, outputs, label, op.compute)
+        wanted, specs = signature(type(op).nn_param), specs_of(operands)
+        params = op.nn_param(*(specs if wanted.variadic else specs[: len(wanted.names)]))
         return Node(op.kind, op.member, params, inputs, outputs, label)
 
     def _value(self, tensor: Tensor) -> Value:

@@ -4,6 +4,7 @@ from vx.ops._activation import Relu, Relu6, Softmax
 from vx.ops._conv import Conv2d
 from vx.ops._convert import DataConvert
 from vx.ops._dense import FullyConnected
+from vx.ops._detection import DetectionPostProcess
 from vx.ops._elementwise import Add
 from vx.ops._pad import Pad, PadV2
 from vx.ops._pool import Pool2d
@@ -14,6 +15,7 @@ __all__ = [
     "Add",
     "Conv2d",
     "DataConvert",
+    "DetectionPostProcess",
     "FullyConnected",
     "Pad",
     "PadV2",
