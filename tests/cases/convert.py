@@ -13,3 +13,4 @@ CASES = [
         if out != "uint8"
     ),
 ]
+CASES += [Case(ops.Cast(), X, np.trunc, ["float32", "float16"], out="int32")]

@@ -1,20 +1,29 @@
 """Activation functions."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Self
 
-from vx._core.operation import DirectMapOp
+from vx._core.operation import CompositeOp, DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
 from vx._core.types import Perm, Shape
-from vx.ops._checks import resolve_axis
-from vx.ops._pointwise import Unary
+from vx.ops._checks import require, resolve_axis
+from vx.ops._detours import reshaped
+from vx.ops._pointwise import Unary, require_numbers
 
 
 class Relu(Unary):
     """`max(x, 0)`."""
 
     kind = "RELU"
+    keeps_scale = True
+
+
+class Relu1(Unary):
+    """`clip(x, -1, 1)`."""
+
+    kind = "RELU1"
     keeps_scale = True
 
 
@@ -25,20 +34,210 @@ class Relu6(Unary):
     keeps_scale = True
 
 
-class Softmax(DirectMapOp):
-    """`exp(beta * x)`, scaled to sum to 1 along `axis`."""
+class Clip(Unary):
+    """`x`, held between `min` and `max`."""
 
-    kind, member = "SOFTMAX", "softmax"
+    kind, member = "CLIP", "clip"
+    keeps_scale = True
 
-    beta: float = 1.0
-    axis: int = 0
+    min: float
+    max: float
 
     def infer(self, x: TensorSpec) -> Shape:
-        resolve_axis(self.axis, x.rank)
+        require(self.min <= self.max, f"min {self.min} is not at most max {self.max}; swap them")
+        return super().infer(x)
+
+    def nn_param(self) -> Params:
+        return {"min": self.min, "max": self.max}
+
+
+class LeakyRelu(Unary):
+    """`x` where it is positive, and `alpha * x` elsewhere."""
+
+    kind, member = "LEAKY_RELU", "activation"
+
+    alpha: float
+
+    def nn_param(self) -> Params:
+        return {"leaky_ratio": self.alpha}
+
+
+class Prelu(DirectMapOp):
+    """`x` where it is positive, and `alpha * x` elsewhere.
+
+    Inputs: `x` and `alpha`. An `alpha` of rank 1 runs along `axis`. Any other broadcasts to `x`,
+    lined up at the innermost axis.
+    """
+
+    kind, member = "PRELU", "prelu"
+
+    axis: int
+
+    def infer(self, x: TensorSpec, alpha: TensorSpec) -> Shape:
+        require_numbers(x=x, alpha=alpha)
+        shape = self._alpha_shape(x, alpha)
+        require(
+            len(shape) == x.rank and all(n in (1, m) for n, m in zip(shape, x.shape, strict=True)),
+            f"'alpha' does not fit 'x'; give one value for each index of axis {self.axis}, "
+            "or a shape that broadcasts",
+        )
         return x.shape
 
+    def _alpha_shape(self, x: TensorSpec, alpha: TensorSpec) -> Shape:
+        axis = resolve_axis(self.axis, x.rank)
+        shape = (1,) * axis + alpha.shape if alpha.rank == 1 else alpha.shape
+        return shape + (1,) * (x.rank - len(shape))
+
     def nn_param(self, x: TensorSpec) -> Params:
-        return {"beta": self.beta, "axis": resolve_axis(self.axis, x.rank)}
+        return {"axis": resolve_axis(self.axis, x.rank)}
+
+    def permuted(self, perm: Perm) -> Self | None:
+        # Layout inference lines `alpha` up at axis 0.
+        return self if self.axis == 0 else None
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        x, alpha = inputs
+        shape = self._alpha_shape(x.spec, alpha.spec)
+        if alpha.shape == shape:
+            return False
+        self(x, reshaped(alpha, shape), out=outputs[0])  # the driver ignores `axis`
+        return True
+
+
+class Linear(Unary):
+    """`a * x + b`."""
+
+    kind, member = "LINEAR", "linear"
+
+    a: float
+    b: float = 0.0
+
+    def nn_param(self) -> Params:
+        return {"a": self.a, "b": self.b}
+
+
+class Dropout(CompositeOp):
+    """`ratio * x`. Nothing is dropped at inference."""
+
+    ratio: float
+
+    def infer(self, x: TensorSpec) -> Shape:
+        return Linear(self.ratio).infer(x)
 
     def permuted(self, perm: Perm) -> Self:
-        return replace(self, axis=perm[self.axis])
+        return self
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        Linear(self.ratio)(*inputs, out=outputs[0])
+
+
+class Sigmoid(Unary):
+    """`1 / (1 + exp(-x))`."""
+
+    kind = "SIGMOID"
+
+
+class HardSigmoid(Unary):
+    """`clip(alpha * x + beta, 0, 1)`."""
+
+    kind, member = "HARD_SIGMOID", "hard_sigmoid"
+
+    alpha: float
+    beta: float
+
+    def nn_param(self) -> Params:
+        return {"alpha": self.alpha, "beta": self.beta}
+
+
+class Tanh(Unary):
+    """The hyperbolic tangent of `x`."""
+
+    kind, member = "TANH", "tanh"
+
+    def nn_param(self) -> Params:
+        return {"scale_a": 1.0, "scale_b": 1.0}
+
+
+class Swish(Unary):
+    """`x * sigmoid(x)`, also called SiLU."""
+
+    kind, member = "SWISH", "swish"
+
+    def nn_param(self) -> Params:
+        return {"type": "VSI_NN_SWISH", "beta": 1.0}
+
+
+class HardSwish(Unary):
+    """`x * clip(x + 3, 0, 6) / 6`."""
+
+    kind, member = "SWISH", "swish"
+
+    def nn_param(self) -> Params:
+        return {"type": "VSI_NN_HSWISH", "beta": 1.0}
+
+
+class SoftRelu(Unary):
+    """`log(1 + exp(x))`, also called softplus."""
+
+    kind = "SOFTRELU"
+
+
+class SoftSign(Unary):
+    """`x / (1 + |x|)`."""
+
+    kind = "SOFTSIGN"
+
+
+class Mish(Unary):
+    """`x * tanh(log(1 + exp(x)))`."""
+
+    kind = "MISH"
+
+
+class Gelu(Unary):
+    """`x * (1 + erf(x / sqrt(2))) / 2`, or with `approximate` the usual form in `tanh`."""
+
+    kind, member = "GELU", "gelu"
+
+    approximate: bool = True
+
+    def nn_param(self) -> Params:
+        return {"approximate": self.approximate}
+
+
+class Elu(Unary):
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+
+    kind, member = "ELU", "elu"
+
+    alpha: float = 1.0
+
+    def nn_param(self) -> Params:
+        return {"alpha": self.alpha}
+
+
+class Selu(Unary):
+    """`gamma * x` where `x` is positive, and `gamma * alpha * (exp(x) - 1)` elsewhere."""
+
+    kind, member = "SELU", "selu"
+
+    alpha: float = 1.67326
+    gamma: float = 1.0507
+
+    def nn_param(self) -> Params:
+        return {"alpha": self.alpha, "gamma": self.gamma}
+
+
+class Celu(Unary):
+    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+
+    kind, member = "CELU", "celu"
+
+    alpha: float
+
+    def infer(self, x: TensorSpec) -> Shape:
+        require(self.alpha != 0, "alpha is 0, and x is divided by it; use Relu")
+        return super().infer(x)
+
+    def nn_param(self) -> Params:
+        return {"alpha": self.alpha}

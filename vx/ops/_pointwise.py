@@ -5,27 +5,43 @@ from typing import Self
 
 from vx._core.operation import DirectMapOp
 from vx._core.spec import TensorSpec
-from vx._core.types import Perm, Shape
+from vx._core.types import DataType, Perm, Shape
 from vx.ops._checks import broadcast_shape, require
 
 
-class Unary(DirectMapOp):
+class Pointwise(DirectMapOp):
+    def permuted(self, perm: Perm) -> Self:
+        return self
+
+
+class Unary(Pointwise):
     def infer(self, x: TensorSpec) -> Shape:
+        require_numbers(x=x)
         return x.shape
 
-    def permuted(self, perm: Perm) -> Self:
-        return self
 
-
-class Binary(DirectMapOp):
+class Binary(Pointwise):
     def infer(self, a: TensorSpec, b: TensorSpec) -> Shape | TensorSpec:
+        require_numbers(a=a, b=b)
         require_alike([a, b])
         return broadcast_shape(a, b)
-
-    def permuted(self, perm: Perm) -> Self:
-        return self
 
 
 def require_alike(specs: Sequence[TensorSpec]) -> None:
     types = sorted({spec.datatype.value for spec in specs})
     require(len(types) == 1, f"the inputs mix {' and '.join(types)}; match them with DataConvert")
+
+
+def require_numbers(**inputs: TensorSpec) -> None:
+    for name, spec in inputs.items():
+        require(
+            spec.datatype is not DataType.BOOL8, f"input {name!r} is bool; Cast it to a number type"
+        )
+
+
+def require_booleans(**inputs: TensorSpec) -> None:
+    for name, spec in inputs.items():
+        require(
+            spec.datatype is DataType.BOOL8,
+            f"input {name!r} is {spec.datatype.value}; Cast it to bool",
+        )

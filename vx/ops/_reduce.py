@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
-from vx._core.operation import DirectMapOp
+from vx._core.operation import DirectMapOp, ManyOutputs
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.types import Perm, Shape
 from vx.ops._checks import perm_without, require, resolve_axes
+from vx.ops._pointwise import require_booleans, require_numbers
 
 
 class _Reduce(DirectMapOp):
@@ -19,11 +20,11 @@ class _Reduce(DirectMapOp):
     keep_dims: bool = False
 
     def infer(self, x: TensorSpec) -> Shape:
-        require(self.axis, "axis is empty; name the axes to reduce")
-        axes = resolve_axes(self.axis, x.rank)
-        if self.keep_dims:
-            return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-        return tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+        self._check_type(x)
+        return _reduced_shape(x, self.axis, self.keep_dims)
+
+    def _check_type(self, x: TensorSpec) -> None:
+        require_numbers(x=x)
 
     def nn_param(self, x: TensorSpec) -> Params:
         axes = resolve_axes(self.axis, x.rank)
@@ -46,3 +47,74 @@ class ReduceMean(_Reduce):
 
     reduction = "VSI_NN_REDUCE_MEAN"
     keeps_scale = True
+
+
+class ReduceSum(_Reduce):
+    """The sum over `axis`. `keep_dims` leaves those axes in place, with size 1."""
+
+    reduction = "VSI_NN_REDUCE_SUM"
+
+
+class ReduceProd(_Reduce):
+    """The product over `axis`. `keep_dims` leaves those axes in place, with size 1."""
+
+    reduction = "VSI_NN_REDUCE_PROD"
+
+
+class ReduceMax(_Reduce):
+    """The greatest value over `axis`. `keep_dims` leaves those axes in place, with size 1."""
+
+    reduction = "VSI_NN_REDUCE_MAX"
+    keeps_scale = True
+
+
+class ReduceMin(_Reduce):
+    """The least value over `axis`. `keep_dims` leaves those axes in place, with size 1."""
+
+    reduction = "VSI_NN_REDUCE_MIN"
+    keeps_scale = True
+
+
+class _ReduceBooleans(_Reduce):
+    def _check_type(self, x: TensorSpec) -> None:
+        require_booleans(x=x)
+
+
+class ReduceAll(_ReduceBooleans):
+    """Whether every bool over `axis` is true. `keep_dims` leaves those axes, with size 1."""
+
+    reduction = "VSI_NN_REDUCE_ALL"
+
+
+class ReduceAny(_ReduceBooleans):
+    """Whether any bool over `axis` is true. `keep_dims` leaves those axes, with size 1."""
+
+    reduction = "VSI_NN_REDUCE_ANY"
+
+
+class Moments(ManyOutputs, DirectMapOp):
+    """Two outputs: the mean and the population variance over `axes`.
+
+    `keep_dims` leaves those axes in place, with size 1.
+    """
+
+    kind, member = "MOMENTS", "moments"
+
+    axes: Sequence[int]
+    keep_dims: bool = False
+
+    def infer(self, x: TensorSpec) -> list[Shape]:
+        require_numbers(x=x)
+        return [_reduced_shape(x, self.axes, self.keep_dims)] * 2
+
+    def nn_param(self, x: TensorSpec) -> Params:
+        axes = resolve_axes(self.axes, x.rank)
+        return {"axis": axes, "axis_num": len(axes), "keep_dim": self.keep_dims}
+
+
+def _reduced_shape(x: TensorSpec, axes: Sequence[int], keep_dims: bool) -> Shape:
+    require(axes, "the list of axes is empty; name the axes to reduce")
+    axes = resolve_axes(axes, x.rank)
+    if keep_dims:
+        return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    return tuple(size for axis, size in enumerate(x.shape) if axis not in axes)

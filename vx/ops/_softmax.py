@@ -1,0 +1,30 @@
+"""Softmax and its logarithm."""
+
+from vx._core.program import Params
+from vx._core.spec import TensorSpec
+from vx.ops._along_axis import AlongAxis
+from vx.ops._checks import resolve_axis
+
+
+class Softmax(AlongAxis):
+    """`exp(beta * x)`, scaled to sum to 1 along `axis`."""
+
+    kind, member = "SOFTMAX", "softmax"
+
+    beta: float = 1.0
+    axis: int = 0
+
+    def nn_param(self, x: TensorSpec) -> Params:
+        return {"beta": self.beta, "axis": resolve_axis(self.axis, x.rank)}
+
+
+class LogSoftmax(AlongAxis):
+    """The natural logarithm of `Softmax(beta, axis)`."""
+
+    kind, member = "LOG_SOFTMAX", "log_softmax"
+
+    axis: int
+    beta: float = 1.0
+
+    def nn_param(self, x: TensorSpec) -> Params:
+        return {"betaValue": self.beta, "axis": resolve_axis(self.axis, x.rank)}
