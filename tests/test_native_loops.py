@@ -1,0 +1,58 @@
+"""The C loops give the bits of their NumPy twins, and both give those of integer arithmetic."""
+
+import importlib.util
+import shutil
+
+import numpy as np
+import pytest
+
+import vx
+from tests.support.build import add_input, random_stored
+from vx import ops
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+
+
+def test_the_loops_were_built():
+    assert importlib.util.find_spec("vx.sim._loops")
+
+
+def random_layer(seed):
+    rng = np.random.default_rng(seed)
+    depth = int(rng.choice([1, 3, 8, 21, 32, 75]))
+    multiplier = int(rng.choice([0, 0, 1, 1, 1, 2]))
+    channels = depth * multiplier or int(rng.choice([1, 5, 16, 24, 41]))
+    ksize = rng.integers(1, 5, 2)
+    datatype = vx.DataType(str(rng.choice(["uint8", "int8"])))
+
+    def quant(scale):
+        return vx.Quantization.asymmetric(scale, int(rng.integers(*datatype.limits)))
+
+    graph = vx.Context("sim", str(rng.choice(["imx8mp", "a311d", "t527"]))).create_graph()
+    x = add_input(graph, (*rng.integers(7, 20, 2), depth, rng.integers(1, 3)), datatype, quant(0.5))
+    shape = (*ksize, channels, 1) if multiplier else (*ksize, depth, channels)
+    # A power of two makes ties common.
+    scales = rng.choice([2.0**-7, 0.00371, 0.0009], channels)
+    per_channel = vx.Quantization.per_channel(2 if multiplier else 3, scales)
+    use_per_channel = datatype is vx.DataType.INT8 and rng.integers(2)
+    spec = vx.TensorSpec(
+        datatype, shape, "constant", per_channel if use_per_channel else quant(scales[0])
+    )
+    op = ops.Conv2d(
+        pad=rng.integers(0, 4, 4) * rng.integers(2),
+        stride=rng.integers(1, 4, 2),
+        dilation=rng.integers(1, 3, 2),
+        multiplier=multiplier,
+    )
+    kernel = graph.create_tensor(spec, random_stored(rng, spec))
+    y = op(x, kernel, rng.integers(-9000, 9000, channels, np.int32), out=quant(1.0))
+    graph.mark_output(ops.Relu()(y) if rng.integers(2) else y)
+    return graph(random_stored(rng, x.spec))[0]
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_same_bits_with_and_without_c(seed, monkeypatch):
+    monkeypatch.setenv("VX_SIM_NUMPY_ONLY", "0")
+    with_c = random_layer(seed)
+    monkeypatch.setenv("VX_SIM_NUMPY_ONLY", "1")
+    np.testing.assert_array_equal(with_c, random_layer(seed))
