@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test test-full lint benchmark setup sdk
+
+demo: $(READY)
+	$(BIN)/python examples/digits/classify.py
+
+test: sdk
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+
+test-full: PYTEST_FLAGS += --full
+test-full: test
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(READY)
+	$(BIN)/python benchmarks/speed.py $(MODELS)
+
+setup: $(READY)
+
+# The emulator exists only for x86-64 Linux. Without it, its tests skip and say why.
+sdk: $(READY)
+ifeq ($(shell uname -sm),Linux x86_64)
+	-$(BIN)/vx sdk install
+endif
+
+$(READY): pyproject.toml $(wildcard sim/*.c)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
