@@ -27,6 +27,7 @@ from vx.ops._convert import Cast, DataConvert
 from vx.ops._dense import FullyConnected
 from vx.ops._detection import DetectionPostProcess
 from vx.ops._elementwise import Add, AddN, Div, FloorDiv, Maximum, Minimum, Mod, Multiply, Pow, Sub
+from vx.ops._join import Concat, Split, Stack, Unstack
 from vx.ops._logic import (
     Equal,
     Greater,
@@ -82,6 +83,7 @@ from vx.ops._reduce import (
 )
 from vx.ops._scan import ArgMax, ArgMin, CumSum, Topk
 from vx.ops._shape import Reshape, Squeeze, Transpose
+from vx.ops._slice import Reverse, Slice, StridedSlice
 from vx.ops._softmax import LogSoftmax, Softmax
 
 __all__ = [
@@ -99,6 +101,7 @@ __all__ = [
     "Ceil",
     "Celu",
     "Clip",
+    "Concat",
     "Conv2d",
     "Cos",
     "CumSum",
@@ -156,6 +159,7 @@ __all__ = [
     "Relu1",
     "Relu6",
     "Reshape",
+    "Reverse",
     "Round",
     "Rsqrt",
     "Select",
@@ -163,16 +167,21 @@ __all__ = [
     "Sigmoid",
     "Sign",
     "Sin",
+    "Slice",
     "SoftRelu",
     "SoftSign",
     "Softmax",
+    "Split",
     "Sqrt",
     "Square",
     "Squeeze",
+    "Stack",
+    "StridedSlice",
     "Sub",
     "Swish",
     "Tan",
     "Tanh",
     "Topk",
     "Transpose",
+    "Unstack",
 ]

@@ -67,3 +67,8 @@ def perm_without(perm: Perm, axes: Sequence[int]) -> Perm:
     """What is left of `perm` once `axes` are dropped."""
     kept = [place for axis, place in enumerate(perm) if axis not in axes]
     return tuple(sorted(kept).index(place) for place in kept)
+
+
+def splice(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """`shape` with `sizes`, which may be none, in place of `axis`."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
