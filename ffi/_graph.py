@@ -4,12 +4,14 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from vx._core.errors import DriverError, blame
 from vx._core.program import Node, Program, Value
 from vx._core.types import Array
 from vx.ffi._layout import ffi
 from vx.ffi._ovxlib import LOCK, Ovxlib
-from vx.ffi._tensors import empty_packed, pack, shape_fields, type_fields, unpack
+from vx.ffi._tensors import empty_packed, shape_fields, type_fields, unpack
 
 _NO_ID = 0xFFFFFFFF  # VSI_NN_TENSOR_ID_NA
 _NEXT_ID = 0xFFFFFFFE  # VSI_NN_TENSOR_ID_AUTO
@@ -121,7 +123,7 @@ class DriverGraph:
         return tensor
 
     def _write(self, value: Value, array: Array) -> None:
-        data = ffi.from_buffer(pack(array, value.spec))
+        data = ffi.from_buffer(np.ascontiguousarray(array))
         status = self._c.vsi_nn_CopyDataToTensor(self._graph, self._tensor(value), data)
         _check(status, f"write {value.name!r} in")
 

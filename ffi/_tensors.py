@@ -44,16 +44,8 @@ def type_fields(spec: TensorSpec) -> dict[str, Any]:
     }
 
 
-def pack(array: Array, spec: TensorSpec) -> Array:
-    """The driver's bytes for `array`. 4-bit rows go two to a byte, low half first."""
-    if spec.datatype.bits != 4:
-        return np.ascontiguousarray(array)
-    rows = array.reshape(-1, spec.shape[0]).astype(np.uint8) & 0xF
-    rows = np.pad(rows, ((0, 0), (0, spec.shape[0] % 2)))
-    return np.ascontiguousarray(rows[:, 0::2] | rows[:, 1::2] << 4)
-
-
 def empty_packed(spec: TensorSpec) -> Array:
+    """ovxlib packs 4-bit rows two to a byte on the way in, but hands them back packed."""
     if spec.datatype.bits != 4:
         return np.empty(spec.array_shape, spec.dtype)
     return np.empty((spec.size // spec.shape[0], (spec.shape[0] + 1) // 2), np.uint8)
