@@ -68,7 +68,7 @@ def test_layout_inference(case, variant, graph):
             tensor = graph.create_tensor(transpose_spec(spec, perm))
             inputs.append(vx.ops.Transpose(invert(perm))(tensor) if turned else tensor)
             feeds.append(transpose_array(stored, perm))
-    case.op.apply(*inputs, out=trial.output_specs(inputs))
+    case.op.apply(*inputs, out=[graph.create_tensor(s) for s in trial.output_specs(inputs)])
     native, _ = vx.layout_inference(graph)
     assert not any(op.native_form() for op in native.operations)
     trial.check(native, feeds)

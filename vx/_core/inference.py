@@ -51,7 +51,7 @@ def infer_outputs(op: Operation, inputs: Sequence[Tensor]) -> list[TensorSpec]:
     wanted = signature(type(op).infer)
     try:
         _check_arity(wanted, inputs)
-        return _infer_in_native_layout(op, specs_of(inputs))
+        return _infer_in_native_layout(op.with_constants(inputs), specs_of(inputs))
     except Error as error:
         roles = [*wanted.names, *(f"input {i}" for i in range(len(wanted.names), len(inputs)))]
         listing = "".join(

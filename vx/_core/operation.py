@@ -77,6 +77,10 @@ class Operation(_Frozen):
         """
         raise NotImplementedError(f"{type(self).__name__} must define infer()")
 
+    def with_constants(self, inputs: Sequence[Tensor]) -> Self:
+        """The op that `infer` is asked of, where constant inputs stand in for parameters."""
+        return self
+
     def check_outputs(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Raise `GraphError` if the outputs' types do not go with the inputs'."""
 
