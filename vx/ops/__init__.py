@@ -22,11 +22,20 @@ from vx.ops._activation import (
     Swish,
     Tanh,
 )
+from vx.ops._blocks import (
+    Batch2Space,
+    DepthToSpace,
+    Reorg,
+    ShuffleChannel,
+    Space2Batch,
+    SpaceToDepth,
+)
 from vx.ops._conv import Conv2d
 from vx.ops._convert import Cast, DataConvert
 from vx.ops._dense import FullyConnected
 from vx.ops._detection import DetectionPostProcess
 from vx.ops._elementwise import Add, AddN, Div, FloorDiv, Maximum, Minimum, Mod, Multiply, Pow, Sub
+from vx.ops._gather import EmbeddingLookup, Gather, GatherElements, GatherNd, HashtableLookup
 from vx.ops._join import Concat, Split, Stack, Unstack
 from vx.ops._logic import (
     Equal,
@@ -69,7 +78,7 @@ from vx.ops._normalization import (
     LayerNormalization,
     LocalResponseNormalization,
 )
-from vx.ops._pad import Pad, PadV2
+from vx.ops._pad import Pad, PadGrad, PadV2
 from vx.ops._pool import Pool2d
 from vx.ops._reduce import (
     Moments,
@@ -81,7 +90,9 @@ from vx.ops._reduce import (
     ReduceProd,
     ReduceSum,
 )
+from vx.ops._repeat import Broadcast, FillConstant, SignalFrame, Tile
 from vx.ops._scan import ArgMax, ArgMin, CumSum, Topk
+from vx.ops._scatter import OneHot, ScatterND, ScatterND_ONNX_V16
 from vx.ops._shape import Reshape, Squeeze, Transpose
 from vx.ops._slice import Reverse, Slice, StridedSlice
 from vx.ops._softmax import LogSoftmax, Softmax
@@ -96,7 +107,9 @@ __all__ = [
     "AddN",
     "ArgMax",
     "ArgMin",
+    "Batch2Space",
     "BatchNorm",
+    "Broadcast",
     "Cast",
     "Ceil",
     "Celu",
@@ -106,21 +119,28 @@ __all__ = [
     "Cos",
     "CumSum",
     "DataConvert",
+    "DepthToSpace",
     "DetectionPostProcess",
     "Div",
     "Dropout",
     "Elu",
+    "EmbeddingLookup",
     "Equal",
     "Erf",
     "Exp",
+    "FillConstant",
     "Floor",
     "FloorDiv",
     "FullyConnected",
+    "Gather",
+    "GatherElements",
+    "GatherNd",
     "Gelu",
     "Greater",
     "GreaterOrEqual",
     "HardSigmoid",
     "HardSwish",
+    "HashtableLookup",
     "InstanceNormalization",
     "L2Normalization",
     "LayerNormalization",
@@ -142,7 +162,9 @@ __all__ = [
     "Multiply",
     "Neg",
     "NotEqual",
+    "OneHot",
     "Pad",
+    "PadGrad",
     "PadV2",
     "Pool2d",
     "Pow",
@@ -158,19 +180,26 @@ __all__ = [
     "Relu",
     "Relu1",
     "Relu6",
+    "Reorg",
     "Reshape",
     "Reverse",
     "Round",
     "Rsqrt",
+    "ScatterND",
+    "ScatterND_ONNX_V16",
     "Select",
     "Selu",
+    "ShuffleChannel",
     "Sigmoid",
     "Sign",
+    "SignalFrame",
     "Sin",
     "Slice",
     "SoftRelu",
     "SoftSign",
     "Softmax",
+    "Space2Batch",
+    "SpaceToDepth",
     "Split",
     "Sqrt",
     "Square",
@@ -181,6 +210,7 @@ __all__ = [
     "Swish",
     "Tan",
     "Tanh",
+    "Tile",
     "Topk",
     "Transpose",
     "Unstack",

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
-from vx._core.operation import DirectMapOp
+from vx._core.operation import CompositeOp, DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
 from vx._core.types import Perm, Shape
 from vx.ops._checks import permute_list, require, require_per_axis, require_sizes
 from vx.ops._enums import PadMode
+from vx.ops._slice import Slice
 
 
 class _Pad(DirectMapOp):
@@ -61,3 +63,30 @@ class PadV2(_Pad):
     """`Pad`, with any real number as `const_val`."""
 
     kind, member = "PAD2", "pad2"
+
+
+class PadGrad(CompositeOp):
+    """The gradient of `Pad` in constant mode: crop the padding off the output's gradient.
+
+    The sizes are `Pad`'s, innermost axis first.
+    """
+
+    keeps_scale = True
+
+    front_size: Sequence[int]
+    back_size: Sequence[int]
+
+    def infer(self, x: TensorSpec) -> Shape:
+        for name, sizes in (("front_size", self.front_size), ("back_size", self.back_size)):
+            require_per_axis(name, sizes, x)
+            require_sizes(name, sizes, x.rank, least=0)
+        axes = zip(self.front_size, x.shape, self.back_size, strict=True)
+        return tuple(size - front - back for front, size, back in axes)
+
+    def permuted(self, perm: Perm) -> Self:
+        front, back = permute_list(self.front_size, perm), permute_list(self.back_size, perm)
+        return replace(self, front_size=front, back_size=back)
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        (x,) = inputs
+        Slice(x.spec.rank, self.front_size, self.infer(x.spec))(x, out=outputs[0])
