@@ -15,4 +15,4 @@ for package in (_kernels, _arithmetic):
 
 
 def compile_program(program: Program, options: Options) -> Executable:
-    return Plan(program, options.target)
+    return Plan(program, options.target, options.threads)

@@ -11,13 +11,15 @@ from vx._core.types import Array
 
 ffi: Any = cffi.FFI()
 ffi.cdef("""
+enum { CORE, SHADER, REAL };
 typedef struct {
-    const double *bias, *multiplier; ptrdiff_t period; float least, most;
+    int engine; const void *bias, *multiplier; ptrdiff_t period; float offset, least, most;
 } requantizer;
 typedef struct { ptrdiff_t size, output, ksize, stride, dilation, before; } axis;
 void vx_requantize(float *acc, ptrdiff_t count, const requantizer *how);
 void vx_depthwise(const float *x, const float *w, float *y, ptrdiff_t channels,
-                  const axis *h, const axis *v, const requantizer *how);
+                  const axis *h, const axis *v, ptrdiff_t first, ptrdiff_t end,
+                  const requantizer *how);
 """)
 
 

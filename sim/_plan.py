@@ -11,6 +11,7 @@ from vx._core.targets import Target
 from vx._core.types import Array
 from vx.sim._fusion import fuse
 from vx.sim._registry import Step, plan_step
+from vx.sim._threads import Team
 from vx.sim._values import hold, store
 
 
@@ -22,7 +23,8 @@ class _Job:
 
 
 class Plan:
-    def __init__(self, program: Program, target: Target) -> None:
+    def __init__(self, program: Program, target: Target, threads: int = 1) -> None:
+        self._team = Team(threads)
         self._inputs, self._outputs = program.inputs, program.outputs
         self._constants: dict[Value | None, Array | None] = {None: None}
         for value in program.values():
@@ -43,7 +45,8 @@ class Plan:
         live = dict(self._constants)
         for value, array in zip(self._inputs, inputs, strict=True):
             live[value] = hold(array.reshape(value.spec.array_shape), value.spec)
-        with np.errstate(all="ignore"):  # the NPU overflows and divides by zero in silence
+        # The NPU overflows and divides by zero in silence.
+        with np.errstate(all="ignore"), self._team.at_work():
             for job in self._jobs:
                 _run_job(job, live)
             held = [live[value] for value in self._outputs]
@@ -55,6 +58,7 @@ class Plan:
 
     def close(self) -> None:
         self._jobs, self._constants = [], {}
+        self._team.pool.shutdown()
 
 
 def _run_job(job: _Job, live: dict[Value | None, Array | None]) -> None:

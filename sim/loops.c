@@ -8,25 +8,43 @@
 #endif
 #define INLINE static inline __attribute__((always_inline))
 
+enum { CORE, SHADER, REAL };
+
 typedef struct {
-    const double *bias, *multiplier; /* each repeats along `period` values */
+    int engine;
+    const void *bias, *multiplier; /* doubles for CORE, else floats; `period` of each */
     ptrdiff_t period;
-    float least, most;
+    float offset, least, most;
 } requantizer;
 
 typedef struct {
     ptrdiff_t size, output, ksize, stride, dilation, before;
 } axis;
 
+INLINE float clamp(float value, float least, float most) {
+    value = value < least ? least : value;
+    return value > most ? most : value;
+}
+
+/* Adding 1.5 * 2^52 to a double, or 1.5 * 2^23 to a float, rounds it half to even. */
 INLINE void requantize_span(float *restrict acc, ptrdiff_t count, const requantizer *how) {
-    const double *restrict bias = how->bias, *restrict multiplier = how->multiplier;
-    const float least = how->least, most = how->most;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        /* Adding 1.5 * 2^52 leaves no fraction bits, which rounds half to even. */
-        float step = (float)(((acc[i] + bias[i]) * multiplier[i] + 0x1.8p52) - 0x1.8p52);
-        step = step > least ? step : least;
-        acc[i] = step < most ? step : most;
+    const float offset = how->offset, least = how->least, most = how->most;
+    if (how->engine == CORE) {
+        const double *restrict bias = how->bias, *restrict multiplier = how->multiplier;
+        for (ptrdiff_t i = 0; i < count; i++) {
+            double step = ((acc[i] + bias[i]) * multiplier[i] + 0x1.8p52) - 0x1.8p52;
+            acc[i] = clamp((float)step, least, most);
+        }
+        return;
     }
+    const float *restrict bias = how->bias, *restrict multiplier = how->multiplier;
+    if (how->engine == SHADER)
+        for (ptrdiff_t i = 0; i < count; i++) {
+            float stored = ((acc[i] + bias[i]) * multiplier[i] + offset + 0x1.8p23f) - 0x1.8p23f;
+            acc[i] = clamp(stored - offset, least, most);
+        }
+    else
+        for (ptrdiff_t i = 0; i < count; i++) acc[i] = clamp(acc[i] + bias[i], least, most);
 }
 
 INLINE void requantize_all(float *acc, ptrdiff_t count, const requantizer *how) {
@@ -67,10 +85,12 @@ INLINE void depthwise_lanes(const float *x, const float *w, float *restrict y, p
     for (int c = 0; c < lanes; c++) y[c] = sum[c];
 }
 
-/* One channel-last image. Each row is requantized while in cache, unless `how` is null. */
+/* Output rows `first` to `end` of one channel-last image, written from `y` on.
+   Each row is requantized while in cache, unless `how` is null. */
 WIDEST void vx_depthwise(const float *x, const float *w, float *y, ptrdiff_t channels,
-                         const axis *h, const axis *v, const requantizer *how) {
-    for (ptrdiff_t row = 0; row < v->output; row++) {
+                         const axis *h, const axis *v, ptrdiff_t first, ptrdiff_t end,
+                         const requantizer *how) {
+    for (ptrdiff_t row = first; row < end; row++) {
         taps down = taps_at(v, row);
         for (ptrdiff_t column = 0; column < h->output; column++, y += channels) {
             taps across = taps_at(h, column);

@@ -56,3 +56,27 @@ def test_same_bits_with_and_without_c(seed, monkeypatch):
     with_c = random_layer(seed)
     monkeypatch.setenv("VX_SIM_NUMPY_ONLY", "1")
     np.testing.assert_array_equal(with_c, random_layer(seed))
+
+
+@pytest.mark.parametrize("datatype", ["float32", "uint8"])
+def test_same_bits_with_any_number_of_threads_and_without_c(datatype, monkeypatch):
+    def run(threads):
+        rng = np.random.default_rng(0)
+        quant = vx.Quantization.asymmetric(0.01, 128) if datatype == "uint8" else None
+        graph = vx.Context("sim", threads=threads).create_graph()
+        y = x = add_input(graph, (90, 70, 41, 2), datatype, quant)
+        for op, shape in [
+            (ops.Conv2d("same"), (3, 2, 41, 41)),
+            (ops.Conv2d("same", multiplier=1), (3, 3, 41, 1)),
+        ]:
+            spec = vx.TensorSpec(
+                datatype, shape, "constant", quant and vx.Quantization.asymmetric(0.001, 128)
+            )
+            y = op(y, graph.create_tensor(spec, random_stored(rng, spec)), out=quant)
+        graph.mark_output(y)
+        return graph(random_stored(rng, x.spec))[0]
+
+    expected = run(1)
+    np.testing.assert_array_equal(run(3), expected)
+    monkeypatch.setenv("VX_SIM_NUMPY_ONLY", "1")
+    np.testing.assert_array_equal(run(2), expected)

@@ -19,6 +19,7 @@ class Context:
         isolate: Whether the driver lives in a worker process, where its crash is only an
             exception. By default it does on the emulator, and does not on a board.
         timeout: Seconds after which an isolated driver counts as hung.
+        threads: How many cores the simulator may use for one graph. Results do not depend on it.
     """
 
     def __init__(
@@ -28,14 +29,17 @@ class Context:
         *,
         isolate: bool | None = None,
         timeout: float = 1800.0,
+        threads: int = 1,
     ) -> None:
         if not 0 < timeout <= 1e6:
             raise UnsupportedError(
                 f"timeout must be above 0 and at most 1e6 seconds, not {timeout}"
             )
+        if threads not in range(1, 1025):
+            raise UnsupportedError(f"threads must be an integer from 1 to 1024, not {threads!r}")
         self._backend = check_backend(backend or os.environ.get("VX_BACKEND") or "sim")
         chip = find_target(target or os.environ.get("VX_TARGET") or DEFAULT_TARGET)
-        self._options = Options(chip, isolate, timeout)
+        self._options = Options(chip, isolate, timeout, threads=threads)
 
     @property
     def backend(self) -> str:

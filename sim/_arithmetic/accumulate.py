@@ -1,13 +1,20 @@
 """Sums of products over channel-last images, exact whenever the operands are steps."""
 
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vx._core.types import Array
-from vx.sim._arithmetic.requantize import CoreRequantizer
+from vx.sim._arithmetic.requantize import Requantizer
 from vx.sim._native import ffi, floats, loops
+from vx.sim._threads import for_each
 from vx.sim._windows import Geometry
+
+_BLOCK = 1 << 16  # elements of output; a block is still in cache when it is requantized
+_LEAST_ROWS = 96  # of a matrix product; with fewer, BLAS spends its time packing the weights
+_Work = Callable[[tuple[int, slice]], None]
 
 
 def exact_dtype(weights: Array, x_limits: tuple[int, int]) -> type[np.floating[Any]]:
@@ -19,52 +26,101 @@ def exact_dtype(weights: Array, x_limits: tuple[int, int]) -> type[np.floating[A
     return np.float32 if worst <= 1 << 24 else np.float64
 
 
+def _blocks(count: int, least: float) -> list[slice]:
+    """Cut `count` rows into even blocks of `least` rows or more."""
+    size = -(-count // max(int(count / least), 1))
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _finished(acc: Array, requantize: Requantizer | None) -> Array:
+    return acc.astype(requantize.dtype, copy=False) if requantize else acc
+
+
 class Dense:
-    """A convolution as one matrix product. `weights` is (Oc, Ic, H, W)."""
+    """A convolution as matrix products. `weights` is (Oc, Ic, H, W)."""
 
     def __init__(self, weights: Array, geometry: Geometry) -> None:
         self._geometry = geometry
         self._matrix = np.ascontiguousarray(weights.transpose(2, 3, 1, 0)).reshape(-1, len(weights))
         self._is_pointwise = max(*geometry.ksize, *geometry.stride) == 1 and not any(geometry.pad)
 
-    def __call__(self, x: Array, requantize: CoreRequantizer | None = None) -> Array:
+    def __call__(self, x: Array, requantize: Requantizer | None = None) -> Array:
+        depth, channels = self._matrix.shape
         patches = x if self._is_pointwise else self._geometry.windows(x)
-        acc = patches.reshape(-1, len(self._matrix)) @ self._matrix
-        acc = acc.reshape(*patches.shape[:3], -1)
-        return requantize(acc) if requantize else acc
+        batch, height, width = patches.shape[:3]
+        acc = np.empty((batch, height, width, channels), self._matrix.dtype)
+        pixels = max(_BLOCK / max(depth, channels), _LEAST_ROWS)
+
+        def work(block: slice | tuple[int, slice]) -> None:
+            sums = acc[block].reshape(-1, channels)
+            np.matmul(patches[block].reshape(-1, depth), self._matrix, out=sums)
+            if requantize:
+                requantize(sums)
+
+        if height * width < pixels:
+            for_each(work, _blocks(batch, pixels / (height * width)))
+        else:
+            for_each(work, list(itertools.product(range(batch), _blocks(height, pixels / width))))
+        return _finished(acc, requantize)
 
 
 class Depthwise:
-    """A convolution of each channel on its own. `weights` is (Oc, H, W)."""
+    """A convolution of each channel on its own. `weights` is (Oc, H, W).
 
-    def __init__(self, weights: Array, geometry: Geometry, multiplier: int, steps: bool) -> None:
+    NumPy and C add the taps in the same order, so they agree on floats too.
+    """
+
+    def __init__(self, weights: Array, geometry: Geometry, multiplier: int) -> None:
         self._geometry, self._multiplier = geometry, multiplier
         self._weights = np.ascontiguousarray(weights.transpose(1, 2, 0))
-        # Sums of steps are exact in any order. Sums of floats are not, so they stay with NumPy.
-        self._loops: Any = loops() if steps and weights.dtype == np.float32 else None
+        self._loops: Any = loops() if weights.dtype == np.float32 else None
 
-    def __call__(self, x: Array, requantize: CoreRequantizer | None = None) -> Array:
+    def __call__(self, x: Array, requantize: Requantizer | None = None) -> Array:
         if self._multiplier > 1:
             x = x.repeat(self._multiplier, axis=-1)
-        if self._loops and (requantize is None or requantize.native):
-            return self._in_c(np.ascontiguousarray(x), requantize)
-        acc: Array = np.einsum(
-            "nhwjic,jic->nhwc", self._geometry.windows(x), self._weights, order="C"
-        )
-        return requantize(acc) if requantize else acc
+        batch, height, width, depth = x.shape
+        height, width = self._geometry.output(1, height), self._geometry.output(0, width)
+        acc = np.empty((batch, height, width, depth), self._weights.dtype)
+        prepare = self._in_c if self._loops else self._in_numpy
+        work = prepare(np.ascontiguousarray(x), acc, requantize)
+        rows = _blocks(height, _BLOCK / 2 / (width * depth))
+        for_each(work, list(itertools.product(range(batch), rows)))
+        return _finished(acc, requantize)
 
-    def _in_c(self, x: Array, requantize: CoreRequantizer | None) -> Array:
-        g, (batch, height, width, depth) = self._geometry, x.shape
-        across, down = (
-            ffi.new(
-                "axis *", [n, g.output(a, n), g.ksize[a], g.stride[a], g.dilation[a], g.pad[2 * a]]
-            )
-            for a, n in enumerate((width, height))
-        )
-        y = np.empty((batch, down.output, across.output, depth), np.float32)
-        how = requantize.native if requantize else ffi.NULL
-        for image, result in zip(x, y, strict=True):
+    def _in_numpy(self, x: Array, acc: Array, requantize: Requantizer | None) -> _Work:
+        windows = self._geometry.windows(x)
+        # With a copy of the weights for each column, NumPy's inner loop runs along a whole row.
+        weights = self._weights[:, :, None].repeat(acc.shape[2], axis=2)
+        first, *others = np.ndindex(weights.shape[:2])
+
+        def work(block: tuple[int, slice]) -> None:
+            taps, sums = windows[block].transpose(2, 3, 0, 1, 4), acc[block]
+            np.multiply(taps[first], weights[first], out=sums)
+            product = np.empty_like(sums)
+            for tap in others:
+                sums += np.multiply(taps[tap], weights[tap], out=product)
+            if requantize:
+                requantize(sums)
+
+        return work
+
+    def _in_c(self, x: Array, acc: Array, requantize: Requantizer | None) -> _Work:
+        across, down = (self._axis(axis, x.shape[2 - axis]) for axis in (0, 1))
+        weights, depth = floats(self._weights), x.shape[3]
+        how = requantize.native if requantize else None
+
+        def work(block: tuple[int, slice]) -> None:
+            (image, rows), sums = block, acc[block]
+            arrays = floats(x[image]), weights, floats(sums)
             self._loops.vx_depthwise(
-                floats(image), floats(self._weights), floats(result), depth, across, down, how
+                *arrays, depth, across, down, rows.start, rows.stop, how or ffi.NULL
             )
-        return y
+            if requantize and not how:
+                requantize(sums)
+
+        return work
+
+    def _axis(self, axis: int, size: int) -> Any:
+        window = self._geometry
+        steps = window.ksize[axis], window.stride[axis], window.dilation[axis]
+        return ffi.new("axis *", [size, window.output(axis, size), *steps, window.pad[2 * axis]])

@@ -9,7 +9,12 @@ from vx._core.spec import is_per_channel
 from vx._core.targets import Target
 from vx._core.types import Array
 from vx.sim._arithmetic.accumulate import Dense, Depthwise, exact_dtype
-from vx.sim._arithmetic.requantize import CoreRequantizer, core_multiplier, shader_round
+from vx.sim._arithmetic.requantize import (
+    CoreRequantizer,
+    FloatBias,
+    ShaderRequantizer,
+    core_multiplier,
+)
 from vx.sim._registry import Step, planner
 from vx.sim._values import from_real, hold, step_limits
 from vx.sim._windows import Geometry, channel_first, channel_last
@@ -31,11 +36,8 @@ def _pack_conv(node: Node, target: Target, weights: Array, bias: Array) -> Layer
     params = node.params
     geometry = Geometry(params["ksize"], params["stride"], params["pad"], params["dilation"])
     if params["multiplier"]:
-        steps = node.input(0).spec.datatype.is_integer
         weights = _widen(node, weights[0])
-        layer = _finish(
-            node, target, Depthwise(weights, geometry, params["multiplier"], steps), bias
-        )
+        layer = _finish(node, target, Depthwise(weights, geometry, params["multiplier"]), bias)
     else:
         layer = _finish(node, target, Dense(_widen(node, weights), geometry), bias)
     return lambda x: channel_first(layer(channel_last(x)))
@@ -60,6 +62,10 @@ def _finish(node: Node, target: Target, accumulate: Dense | Depthwise, bias: Arr
     relu, bias = node.params.get("relu", False), bias.reshape(-1)
     w_scales = np.array(w.quantization.scales if w.quantization else [1.0])
 
+    if x.datatype.is_float and y.dtype == np.float32:
+        add_bias = FloatBias(bias, 1, y, relu)
+        return lambda image: accumulate(image, add_bias)
+
     if not (x.datatype.is_integer and y.datatype.is_integer):
         scales = (x.scale * w_scales).astype(np.float32)
 
@@ -82,9 +88,5 @@ def _finish(node: Node, target: Target, accumulate: Dense | Depthwise, bias: Arr
         return lambda image: accumulate(image, requantize)
 
     multiplier = np.float32(x.scale) * w_scales.astype(np.float32) / np.float32(y.scale)
-
-    def in_a_shader(image: Array) -> Array:
-        acc = (accumulate(image) + bias).astype(np.float32)
-        return shader_round(acc * multiplier, y, relu)
-
-    return in_a_shader
+    in_a_shader = ShaderRequantizer(bias, multiplier, y, relu)
+    return lambda image: accumulate(image, in_a_shader)

@@ -1,6 +1,6 @@
 """From an exact accumulator to the output's steps."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
@@ -21,50 +21,100 @@ def core_multiplier(x_scale: float, w_scale: float, y_scale: float, target: Targ
     return (multiplier.view(np.uint32) & mask).view(np.float32)
 
 
-class CoreRequantizer:
-    """`rint((acc + bias) * multiplier)` with an exact product, as on the convolution core."""
+class Requantizer:
+    """Adds a bias and scales by channel, on contiguous arrays that are channel-last."""
+
+    engine: ClassVar[str]
+    table_dtype: ClassVar[type] = np.float32
+    offset = 0.0
 
     def __init__(
-        self, bias: npt.ArrayLike, multiplier: Array, y: TensorSpec, relu: bool = False
+        self, bias: npt.ArrayLike, multiplier: npt.ArrayLike, y: TensorSpec, relu: bool = False
     ) -> None:
-        least, self._most = step_limits(y)
-        self._least = max(least, 0) if relu else least
-        self._dtype = held_dtype(y)
-        self._loops = loops() if self._dtype == np.float32 else None
-        per_channel = np.array(np.broadcast_arrays(bias, multiplier), np.float64)
+        least, most = step_limits(y) if y.datatype.is_integer else (-np.inf, np.inf)
+        self._least: float = max(least, 0) if relu else least
+        self._most: float = most
+        self.dtype = held_dtype(y)
+        tables = np.array(np.broadcast_arrays(bias, multiplier), np.float64).reshape(2, -1)
+        narrow: Array = tables.astype(self.table_dtype)
+        # A float32 bias past 2^24 would lose bits, which only NumPy can widen to keep.
+        fits = self.dtype == np.float32 and np.array_equal(tables[0], narrow[0])
+        self._loops: Any = loops() if fits else None
         # Whole periods of the channels, long enough for the loops to run at full width.
-        span = 256 if self._loops else _BLOCK
-        self._bias, self._multiplier = np.tile(per_channel, -(-span // per_channel.shape[1]))
+        repeats = -(-(256 if self._loops else _BLOCK) // tables.shape[1])
+        self._bias = np.tile(narrow[0] if fits else tables[0], repeats)
+        self._multiplier = np.tile(narrow[1], repeats)
         self.native: Any = None
         """The same, for the C loops."""
         if self._loops:
-            tables = [ffi.from_buffer("double[]", t) for t in (self._bias, self._multiplier)]
-            self.native = ffi.new(
-                "requantizer *", [*tables, len(self._bias), self._least, self._most]
-            )
+            pointers = ffi.from_buffer(self._bias), ffi.from_buffer(self._multiplier)
+            limits = self.offset, self._least, self._most
+            engine = getattr(self._loops, self.engine)
+            self.native = ffi.new("requantizer *", [engine, *pointers, len(self._bias), *limits])
 
     def __call__(self, acc: Array) -> Array:
-        """Requantize a contiguous, channel-last array, in place where its type allows."""
+        """Work in place. The result is `acc`, or a copy if the output is held in another type."""
         if self._loops and acc.dtype == np.float32:
             self._loops.vx_requantize(floats(acc), acc.size, self.native)
             return acc
         flat, period = acc.reshape(-1), len(self._bias)
         for start in range(0, flat.size, period):
             block = flat[start : start + period]
-            wide = block.astype(np.float64)
-            wide += self._bias[: block.size]
-            wide *= self._multiplier[: block.size]
-            block[:] = np.rint(wide, out=wide)
-        np.clip(flat, self._least, self._most, out=flat)
-        return flat.reshape(acc.shape).astype(self._dtype, copy=False)
+            self._scale(block, self._bias[: block.size], self._multiplier[: block.size])
+        flat.clip(self._least, self._most, out=flat)
+        return acc.astype(self.dtype, copy=False)
+
+    def _scale(self, acc: Array, bias: Array, multiplier: Array) -> None:
+        raise NotImplementedError
+
+
+class CoreRequantizer(Requantizer):
+    """`rint((acc + bias) * multiplier)` with an exact product, as on the convolution core."""
+
+    engine, table_dtype = "CORE", np.float64
+
+    def _scale(self, acc: Array, bias: Array, multiplier: Array) -> None:
+        wide = acc.astype(np.float64)
+        wide += bias
+        wide *= multiplier
+        acc[:] = np.rint(wide, out=wide)
+
+
+class ShaderRequantizer(Requantizer):
+    """`shader_round((acc + bias) * multiplier)`, each step in float32."""
+
+    engine = "SHADER"
+
+    def __init__(
+        self, bias: npt.ArrayLike, multiplier: npt.ArrayLike, y: TensorSpec, relu: bool = False
+    ) -> None:
+        self.offset = _shader_offset(y)
+        super().__init__(bias, multiplier, y, relu)
+
+    def _scale(self, acc: Array, bias: Array, multiplier: Array) -> None:
+        scaled = (acc + bias).astype(np.float32, copy=False)
+        scaled *= multiplier
+        scaled += self.offset
+        np.subtract(np.rint(scaled, out=scaled), self.offset, out=acc)
+
+
+class FloatBias(Requantizer):
+    """`acc + bias`, for float32 layers."""
+
+    engine = "REAL"
+
+    def _scale(self, acc: Array, bias: Array, multiplier: Array) -> None:
+        acc += bias
+
+
+def _shader_offset(y: TensorSpec) -> float:
+    """ovxlib turns int8 tensors into uint8, so their zero point is 128 higher in a shader."""
+    return float(y.zero_point + (128 if y.datatype.limits == (-128, 127) else 0))
 
 
 def shader_round(scaled: Array, y: TensorSpec, relu: bool = False) -> Array:
-    """A shader adds the zero point in float32, which drops low bits, and only then rounds.
-
-    ovxlib turns int8 tensors into uint8, so their zero point is 128 higher there.
-    """
-    offset = np.float32(y.zero_point + (128 if y.datatype.limits == (-128, 127) else 0))
+    """A shader adds the zero point in float32, which drops low bits, and only then rounds."""
+    offset = _shader_offset(y)
     least, most = step_limits(y)
     scaled += offset
     np.rint(scaled, out=scaled)

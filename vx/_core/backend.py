@@ -21,6 +21,7 @@ class Options:
     target: Target
     isolate: bool | None
     timeout: float
+    threads: int = 1
 
 
 class Executable(Protocol):
