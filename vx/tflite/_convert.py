@@ -19,7 +19,7 @@ from vx.tflite._model import SourceOp, SourceTensor, Subgraph
 
 
 def convert(subgraph: Subgraph, context: Context, input_shapes: InputShapes | None) -> Graph:
-    conversion = _Conversion(subgraph, Importer(context, input_shapes))
+    conversion = Conversion(subgraph, Importer(context, input_shapes))
     for op in subgraph.ops:
         conversion.add(op)
     conversion.importer.check_supported()
@@ -27,7 +27,9 @@ def convert(subgraph: Subgraph, context: Context, input_shapes: InputShapes | No
     return conversion.importer.finish(outputs)
 
 
-class _Conversion:
+class Conversion:
+    """One subgraph on its way into `importer.graph`. The file loader and the delegate share it."""
+
     def __init__(self, subgraph: Subgraph, importer: Importer) -> None:
         self.importer = importer
         self._sources = subgraph.tensors
@@ -64,6 +66,8 @@ class _Conversion:
         source, graph = self._sources[index], self.importer.graph
         spec = replace(_spec(source), shape=source.shape[::-1])
         if index in self._refused:  # a stand-in, so that the ops after it are still tried
+            return graph.create_tensor(replace(spec, attr=TensorAttribute.VARIABLE))
+        if source.is_variable:  # the delegate copies TFLite's state to and from this very tensor
             return graph.create_tensor(replace(spec, attr=TensorAttribute.VARIABLE))
         if source.data is None:
             raise ModelError(f"it is damaged: tensor {source.name!r} is read before it is written")

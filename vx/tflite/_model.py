@@ -31,6 +31,8 @@ class SourceOp:
     options: Mapping[str, Any] = field(default_factory=dict)
     custom_options: bytes = b""
     """A custom op's parameters, in a format of its own choosing."""
+    intermediates: tuple[int, ...] = ()
+    """Tensors that only hold the quantization of values inside the op, as in an integer LSTM."""
 
 
 @dataclass(frozen=True)

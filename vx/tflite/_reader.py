@@ -38,7 +38,8 @@ def read_model(data: bytes) -> Subgraph:
             for slot, option in enumerate(OPTIONS.get(name, ()))
         }
         inputs, outputs = indices(op, 1, least=-1), indices(op, 2)
-        ops.append(SourceOp(index, name, inputs, outputs, options, op.array(5, "B").tobytes()))
+        custom, intermediates = op.array(5, "B").tobytes(), indices(op, 8, least=-1)
+        ops.append(SourceOp(index, name, inputs, outputs, options, custom, intermediates))
     return Subgraph(tensors, tuple(ops), indices(subgraph, 1), indices(subgraph, 2))
 
 

@@ -70,7 +70,11 @@ OPTIONS: dict[str, tuple[Option, ...]] = {
         _ACTIVATION,
         *_DILATIONS,
     ),
-    "FULLY_CONNECTED": (_ACTIVATION, Option("weights_format", "b"), Option("keep_num_dims", "?")),
+    "FULLY_CONNECTED": (
+        _ACTIVATION,
+        Option("weights_format", "b", choices=("DEFAULT", "SHUFFLED4x16INT8")),
+        Option("keep_num_dims", "?"),
+    ),
     "L2_POOL_2D": _POOL,
     "MAX_POOL_2D": _POOL,
     "MEAN": (Option("keep_dims", "?"),),

@@ -44,7 +44,7 @@ def pool_2d(call: Call, x: Tensor) -> Tensor:
 
 @converts("FULLY_CONNECTED")
 def fully_connected(call: Call, x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
-    if call.options["weights_format"]:
+    if call.options["weights_format"] != "DEFAULT":
         raise UnsupportedError("its weights are shuffled; convert with the default format")
     if not call.options["keep_num_dims"] and x.shape[:-1] != kernel.shape[:1]:
         x = ops.Reshape((*kernel.shape[:1], -1))(x)

@@ -1,0 +1,70 @@
+"""Expand a constant that is stored in TFLite's sparse format."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from vx._core.errors import ModelError
+from vx._core.spec import MAX_TENSOR_BYTES
+from vx._core.types import Array
+
+
+class Compressed(NamedTuple):
+    """Entry `i` of the level above holds the positions `indices[segments[i]:segments[i + 1]]`."""
+
+    segments: Array
+    indices: Array
+
+
+Level: TypeAlias = int | Compressed
+"""The size of a dense axis, or the occupied positions of a sparse one."""
+
+
+def densify(
+    data: Array,
+    itemsize: int,
+    shape: Sequence[int],
+    traversal_order: Sequence[int],
+    block_map: Sequence[int],
+    levels: Sequence[Level],
+) -> Array:
+    """From the bytes of the stored values to the bytes of the whole tensor.
+
+    `levels` follow `traversal_order`: first the tensor's axes, then those within a block.
+    """
+    rank = len(shape)
+    try:
+        if math.prod(shape) * itemsize > MAX_TENSOR_BYTES:
+            raise ValueError("it is past the limit of 2 GiB")
+        positions = _walk(levels, math.prod(shape))
+        coordinates = dict(zip(traversal_order[:rank], positions, strict=False))
+        blocks = zip(traversal_order[rank:], levels[rank:], positions[rank:], strict=True)
+        for axis, size, within in blocks:
+            split = block_map[axis - rank]
+            coordinates[split] = coordinates[split] * size + within
+        places = np.ravel_multi_index([coordinates[axis] for axis in range(rank)], shape)
+        values = data.reshape(len(places), itemsize)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ModelError(f"a sparse tensor is damaged ({error}); convert the model again") from None
+    dense = np.zeros((math.prod(shape), itemsize), np.uint8)
+    dense[places] = values
+    return dense.ravel()
+
+
+def _walk(levels: Sequence[Level], most: int) -> list[Array]:
+    """For each level, the position on it of every stored value."""
+    positions: list[Array] = []
+    for level in levels:
+        parents = len(positions[0]) if positions else 1
+        if isinstance(level, Compressed):
+            children, own = np.diff(level.segments.astype(np.int64)), level.indices.astype(np.int64)
+            if (len(children), children.sum()) != (parents, len(own)):
+                raise ValueError("its segments do not fit its indices")
+        elif parents * level > most:
+            raise ValueError("it has more values than its shape holds")
+        else:
+            children, own = np.full(parents, level), np.tile(np.arange(level), parents)
+        positions = [*(np.repeat(above, children) for above in positions), own]
+    return positions
