@@ -22,17 +22,22 @@ def load(
     `input_shapes` maps input names to shapes, as NumPy writes them. `backend` and `target` are
     those of `Context`; pass a `context` in their place for its other settings.
     """
-    from vx.tflite._convert import convert
-    from vx.tflite._reader import is_tflite, read_model
-
     if context and (backend or target):
         raise TypeError("pass either a context, or a backend and a target")
     context = context or Context(backend, target)
     with blame(os.fspath(path)):
-        try:
-            data = Path(path).read_bytes()
-        except OSError as error:
-            raise ModelError(f"{error.strerror}; give the path of a model file") from None
-        if not is_tflite(data):
-            raise ModelError("this is not a TFLite model; convert it to one")
+        return _load(Path(path), context, input_shapes)
+
+
+def _load(path: Path, context: Context, input_shapes: InputShapes | None) -> Graph:
+    """A format is known by its signature, and one that has none by the file's suffix."""
+    from vx.tflite._convert import convert
+    from vx.tflite._reader import is_tflite, read_model
+
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"{error.strerror}; give the path of a model file") from None
+    if is_tflite(data):
         return convert(read_model(data), context, input_shapes)
+    raise ModelError("this is not a TFLite model; convert it to one")
