@@ -13,7 +13,7 @@ ffi: Any = cffi.FFI()
 ffi.cdef("""
 enum { CORE, SHADER, REAL };
 typedef struct {
-    int engine; const void *bias, *multiplier; ptrdiff_t period; float offset, least, most;
+    int engine; const float *bias, *multiplier; ptrdiff_t period; float offset, least, most;
 } requantizer;
 typedef struct { ptrdiff_t size, output, ksize, stride, dilation, before; } axis;
 void vx_requantize(float *acc, ptrdiff_t count, const requantizer *how);

@@ -2,7 +2,7 @@
 #include <stddef.h>
 
 #if defined(__x86_64__) && defined(__GNUC__) && __has_include(<gnu/libc-version.h>)
-#define WIDEST __attribute__((target_clones("avx512f", "avx2", "default")))
+#define WIDEST __attribute__((target_clones("avx512f", "fma", "default")))
 #else
 #define WIDEST
 #endif
@@ -12,7 +12,7 @@ enum { CORE, SHADER, REAL };
 
 typedef struct {
     int engine;
-    const void *bias, *multiplier; /* doubles for CORE, else floats; `period` of each */
+    const float *bias, *multiplier; /* `period` of each */
     ptrdiff_t period;
     float offset, least, most;
 } requantizer;
@@ -22,25 +22,24 @@ typedef struct {
 } axis;
 
 INLINE float clamp(float value, float least, float most) {
-    value = value < least ? least : value;
-    return value > most ? most : value;
+    value = least > value ? least : value;
+    return most < value ? most : value;
 }
 
-/* Adding 1.5 * 2^52 to a double, or 1.5 * 2^23 to a float, rounds it half to even. */
+/* Adding 1.5 * 2^23 leaves a float no fraction bits, which rounds it half to even. */
+#define ROUNDER 0x1.8p23f
+
 INLINE void requantize_span(float *restrict acc, ptrdiff_t count, const requantizer *how) {
-    const float offset = how->offset, least = how->least, most = how->most;
-    if (how->engine == CORE) {
-        const double *restrict bias = how->bias, *restrict multiplier = how->multiplier;
-        for (ptrdiff_t i = 0; i < count; i++) {
-            double step = ((acc[i] + bias[i]) * multiplier[i] + 0x1.8p52) - 0x1.8p52;
-            acc[i] = clamp((float)step, least, most);
-        }
-        return;
-    }
     const float *restrict bias = how->bias, *restrict multiplier = how->multiplier;
-    if (how->engine == SHADER)
+    const float offset = how->offset, least = how->least, most = how->most;
+    if (how->engine == CORE) /* a fused multiply-add rounds the exact product */
         for (ptrdiff_t i = 0; i < count; i++) {
-            float stored = ((acc[i] + bias[i]) * multiplier[i] + offset + 0x1.8p23f) - 0x1.8p23f;
+            float step = __builtin_fmaf(acc[i] + bias[i], multiplier[i], ROUNDER) - ROUNDER;
+            acc[i] = clamp(step, least, most);
+        }
+    else if (how->engine == SHADER)
+        for (ptrdiff_t i = 0; i < count; i++) {
+            float stored = (acc[i] + bias[i]) * multiplier[i] + offset + ROUNDER - ROUNDER;
             acc[i] = clamp(stored - offset, least, most);
         }
     else

@@ -25,7 +25,6 @@ class Requantizer:
     """Adds a bias and scales by channel, on contiguous arrays that are channel-last."""
 
     engine: ClassVar[str]
-    table_dtype: ClassVar[type] = np.float32
     offset = 0.0
 
     def __init__(
@@ -35,19 +34,19 @@ class Requantizer:
         self._least: float = max(least, 0) if relu else least
         self._most: float = most
         self.dtype = held_dtype(y)
-        tables = np.array(np.broadcast_arrays(bias, multiplier), np.float64).reshape(2, -1)
-        narrow: Array = tables.astype(self.table_dtype)
-        # A float32 bias past 2^24 would lose bits, which only NumPy can widen to keep.
-        fits = self.dtype == np.float32 and np.array_equal(tables[0], narrow[0])
-        self._loops: Any = loops() if fits else None
+        biases, multipliers = np.array(np.broadcast_arrays(bias, multiplier), np.float64).reshape(
+            2, -1
+        )
+        narrow = self.dtype == np.float32 and self._fits_float32(biases, multipliers)
+        self._loops: Any = loops() if narrow else None
         # Whole periods of the channels, long enough for the loops to run at full width.
-        repeats = -(-(256 if self._loops else _BLOCK) // tables.shape[1])
-        self._bias = np.tile(narrow[0] if fits else tables[0], repeats)
-        self._multiplier = np.tile(narrow[1], repeats)
+        repeats = -(-(256 if self._loops else _BLOCK) // biases.size)
+        self._bias = np.tile(biases.astype(np.float32) if narrow else biases, repeats)
+        self._multiplier = np.tile(multipliers.astype(np.float32), repeats)
         self.native: Any = None
         """The same, for the C loops."""
         if self._loops:
-            pointers = ffi.from_buffer(self._bias), ffi.from_buffer(self._multiplier)
+            pointers = floats(self._bias), floats(self._multiplier)
             limits = self.offset, self._least, self._most
             engine = getattr(self._loops, self.engine)
             self.native = ffi.new("requantizer *", [engine, *pointers, len(self._bias), *limits])
@@ -64,6 +63,10 @@ class Requantizer:
         flat.clip(self._least, self._most, out=flat)
         return acc.astype(self.dtype, copy=False)
 
+    def _fits_float32(self, bias: Array, multiplier: Array) -> bool:
+        """Whether the C loops, which have only float32, give the same bits."""
+        return np.array_equal(bias, bias.astype(np.float32))
+
     def _scale(self, acc: Array, bias: Array, multiplier: Array) -> None:
         raise NotImplementedError
 
@@ -71,7 +74,12 @@ class Requantizer:
 class CoreRequantizer(Requantizer):
     """`rint((acc + bias) * multiplier)` with an exact product, as on the convolution core."""
 
-    engine, table_dtype = "CORE", np.float64
+    engine = "CORE"
+
+    def _fits_float32(self, bias: Array, multiplier: Array) -> bool:
+        # In float32 `acc + bias` is inexact past 2^24, which is harmless only if it saturates.
+        saturates = multiplier.min() * 2**24 > max(-self._least, self._most)
+        return bool(saturates) and super()._fits_float32(bias, multiplier)
 
     def _scale(self, acc: Array, bias: Array, multiplier: Array) -> None:
         wide = acc.astype(np.float64)
