@@ -3,7 +3,7 @@
 The names in `__all__`, here and in the subpackages, are public. All others may change.
 """
 
-from vx import ops
+from vx import ops, tflite
 from vx._context import Context
 from vx._core.errors import DriverError, Error, GraphError, ModelError, UnsupportedError
 from vx._core.graph import Graph
@@ -56,4 +56,5 @@ __all__ = [
     "layout_inference",
     "load",
     "ops",
+    "tflite",
 ]

@@ -1,3 +1,6 @@
-"""TensorFlow Lite models. `vx.load` reads them, with no TFLite runtime."""
+"""TensorFlow Lite: the delegate for its interpreter. `vx.load` needs no TFLite runtime."""
 
-__all__: list[str] = []
+from vx.tflite._delegate import Delegate, delegate, library_path
+from vx.tflite._delegate.report import Placement, Report
+
+__all__ = ["Delegate", "Placement", "Report", "delegate", "library_path"]

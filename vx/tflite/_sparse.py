@@ -59,7 +59,8 @@ def _walk(levels: Sequence[Level], most: int) -> list[Array]:
     for level in levels:
         parents = len(positions[0]) if positions else 1
         if isinstance(level, Compressed):
-            children, own = np.diff(level.segments.astype(np.int64)), level.indices.astype(np.int64)
+            children: Array = np.diff(level.segments.astype(np.int64))
+            own = level.indices.astype(np.int64)
             if (len(children), children.sum()) != (parents, len(own)):
                 raise ValueError("its segments do not fit its indices")
         elif parents * level > most:
