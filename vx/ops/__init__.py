@@ -22,6 +22,7 @@ from vx.ops._activation import (
     Swish,
     Tanh,
 )
+from vx.ops._argmax_pool import MaxpoolWithArgmax, MaxpoolWithArgmax2, MaxUnpool2d
 from vx.ops._blocks import (
     Batch2Space,
     DepthToSpace,
@@ -30,12 +31,14 @@ from vx.ops._blocks import (
     Space2Batch,
     SpaceToDepth,
 )
-from vx.ops._conv import Conv2d
+from vx.ops._conv import Conv1d, Conv2d, Conv3d
 from vx.ops._convert import Cast, DataConvert
-from vx.ops._dense import FullyConnected
+from vx.ops._deconv import DeConv1d, DeConv2d
+from vx.ops._dense import FullyConnected, Matmul
 from vx.ops._detection import DetectionPostProcess
 from vx.ops._elementwise import Add, AddN, Div, FloorDiv, Maximum, Minimum, Mod, Multiply, Pow, Sub
 from vx.ops._gather import EmbeddingLookup, Gather, GatherElements, GatherNd, HashtableLookup
+from vx.ops._grouped_conv import GroupedConv1d, GroupedConv2d
 from vx.ops._join import Concat, Split, Stack, Unstack
 from vx.ops._logic import (
     Equal,
@@ -79,7 +82,7 @@ from vx.ops._normalization import (
     LocalResponseNormalization,
 )
 from vx.ops._pad import Pad, PadGrad, PadV2
-from vx.ops._pool import Pool2d
+from vx.ops._pool import MaxPool3d, Pool1d, Pool2d
 from vx.ops._reduce import (
     Moments,
     ReduceAll,
@@ -91,11 +94,15 @@ from vx.ops._reduce import (
     ReduceSum,
 )
 from vx.ops._repeat import Broadcast, FillConstant, SignalFrame, Tile
+from vx.ops._resize import Resize, Resize1d
+from vx.ops._roi import ROI_Align, ROI_Pool, RoiAlign, RoiPool
+from vx.ops._sample import GridSample, SpatialTransformer
 from vx.ops._scan import ArgMax, ArgMin, CumSum, Topk
 from vx.ops._scatter import OneHot, ScatterND, ScatterND_ONNX_V16
 from vx.ops._shape import Reshape, Squeeze, Transpose
 from vx.ops._slice import Reverse, Slice, StridedSlice
 from vx.ops._softmax import LogSoftmax, Softmax
+from vx.ops._yolo import TinyYolov4Postprocess
 
 __all__ = [
     "LRN",
@@ -115,10 +122,14 @@ __all__ = [
     "Celu",
     "Clip",
     "Concat",
+    "Conv1d",
     "Conv2d",
+    "Conv3d",
     "Cos",
     "CumSum",
     "DataConvert",
+    "DeConv1d",
+    "DeConv2d",
     "DepthToSpace",
     "DetectionPostProcess",
     "Div",
@@ -138,6 +149,9 @@ __all__ = [
     "Gelu",
     "Greater",
     "GreaterOrEqual",
+    "GridSample",
+    "GroupedConv1d",
+    "GroupedConv2d",
     "HardSigmoid",
     "HardSwish",
     "HashtableLookup",
@@ -154,7 +168,12 @@ __all__ = [
     "LogicalAnd",
     "LogicalNot",
     "LogicalOr",
+    "Matmul",
+    "MaxPool3d",
+    "MaxUnpool2d",
     "Maximum",
+    "MaxpoolWithArgmax",
+    "MaxpoolWithArgmax2",
     "Minimum",
     "Mish",
     "Mod",
@@ -166,9 +185,12 @@ __all__ = [
     "Pad",
     "PadGrad",
     "PadV2",
+    "Pool1d",
     "Pool2d",
     "Pow",
     "Prelu",
+    "ROI_Align",
+    "ROI_Pool",
     "Rcp",
     "ReduceAll",
     "ReduceAny",
@@ -182,7 +204,11 @@ __all__ = [
     "Relu6",
     "Reorg",
     "Reshape",
+    "Resize",
+    "Resize1d",
     "Reverse",
+    "RoiAlign",
+    "RoiPool",
     "Round",
     "Rsqrt",
     "ScatterND",
@@ -200,6 +226,7 @@ __all__ = [
     "Softmax",
     "Space2Batch",
     "SpaceToDepth",
+    "SpatialTransformer",
     "Split",
     "Sqrt",
     "Square",
@@ -211,6 +238,7 @@ __all__ = [
     "Tan",
     "Tanh",
     "Tile",
+    "TinyYolov4Postprocess",
     "Topk",
     "Transpose",
     "Unstack",

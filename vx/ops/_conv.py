@@ -1,15 +1,19 @@
 """Convolutions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import DataLayout, Shape
+from vx._core.types import Array, DataLayout, Shape
 from vx.ops._checks import require, require_rank
 from vx.ops._enums import PadType
-from vx.ops._weighted import check_weights, rewrite_bias
+from vx.ops._one_row import OneRowConvolution, row_pad
+from vx.ops._weighted import block_diagonal, check_weights, rearrange_weights, rewrite_bias
 from vx.ops._window import Window, slide
 
 
@@ -37,33 +41,114 @@ class Conv2d(DirectMapOp):
     def infer(self, x: TensorSpec, kernel: TensorSpec, bias: TensorSpec | None = None) -> Shape:
         require_rank("x", x, 4, "(W, H, C, N)")
         require_rank("kernel", kernel, 4, "(W, H, Ic, Oc)")
-        require(self.multiplier >= 0, f"multiplier is {self.multiplier}; give 0 or more")
-        depth = x.shape[2]
-        channels = depth * self.multiplier or kernel.shape[3]
-        expected = (channels, 1) if self.multiplier else (depth, channels)
-        require(
-            kernel.shape[2:] == expected,
-            f"the kernel's (Ic, Oc) is {kernel.shape[2:]}, but {depth} input channels need "
-            f"{expected}; check the kernel and its layout",
-        )
-        check_weights(x, kernel, bias, channels, channel_dim=2 if self.multiplier else 3)
+        channels = _output_channels(x, kernel, bias, self.multiplier)
         return (*self._window(x, kernel).output, channels, x.shape[3])
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         return rewrite_bias(self, inputs, outputs, channels=outputs[0].shape[2])
 
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
-        window = self._window(x, kernel)
-        return {
-            "ksize": window.ksize,
-            "stride": window.stride,
-            "dilation": window.dilation,
-            "pad": window.pad,
-            "group": 1,
-            "multiplier": self.multiplier,
-        }
+        return {**self._window(x, kernel).params, "group": 1, "multiplier": self.multiplier}
 
     def _window(self, x: TensorSpec, kernel: TensorSpec) -> Window:
         return slide(
             x.shape[:2], kernel.shape[:2], self.stride, self.padding, self.pad, self.dilation
         )
+
+
+class Conv1d(OneRowConvolution):
+    """1-D convolution, or a depthwise one when `multiplier` is 1 or more.
+
+    Inputs: `x` (W, C, N); `kernel` (W, C, Oc), or (W, C * multiplier, 1) when depthwise; an
+    optional `bias` (Oc). `pad` is (left, right). The rest is as for `Conv2d`.
+    """
+
+    padding: PadType = PadType.AUTO
+    stride: int = 1
+    dilation: int = 1
+    multiplier: int = 0
+    input_layout: DataLayout = DataLayout.WCN
+    kernel_layout: DataLayout = DataLayout.WIcOc
+    pad: Sequence[int] = (0, 0)
+    weights: int = 0
+    ksize: int = 0
+
+    def _in_2d(self) -> Conv2d:
+        stride, dilation = (self.stride, 1), (self.dilation, 1)
+        return Conv2d(self.padding, stride, dilation, self.multiplier, pad=row_pad(self.pad))
+
+
+class Conv3d(DirectMapOp):
+    """3-D convolution, or a depthwise one when `multiplier` is 1 or more.
+
+    Inputs: `x` (W, H, D, C, N); `kernel` (W, H, D, C, Oc), or (W, H, D, C * multiplier, 1) when
+    depthwise; an optional `bias` (Oc). Lists are (W, H, D), and `pad` is (left, right, top,
+    bottom, front, back). A dilated or depthwise kernel must be constant, and costs as much as
+    the full kernel that it stands for. The rest is as for `Conv2d`.
+    """
+
+    kind, member = "CONV3D", "conv3d"
+
+    padding: PadType = PadType.AUTO
+    stride: Sequence[int] = (1, 1, 1)
+    dilation: Sequence[int] = (1, 1, 1)
+    multiplier: int = 0
+    input_layout: DataLayout = DataLayout.WHDCN
+    kernel_layout: DataLayout = DataLayout.WHDIcOc
+    pad: Sequence[int] = (0, 0, 0, 0, 0, 0)
+    weights: int = 0
+    ksize: Sequence[int] = (0, 0, 0)
+
+    def infer(self, x: TensorSpec, kernel: TensorSpec, bias: TensorSpec | None = None) -> Shape:
+        require_rank("x", x, 5, "(W, H, D, C, N)")
+        require_rank("kernel", kernel, 5, "(W, H, D, Ic, Oc)")
+        channels = _output_channels(x, kernel, bias, self.multiplier)
+        return (*self._window(x, kernel).output, channels, x.shape[4])
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        x, kernel, *bias = inputs
+        if not self.multiplier and max(self.dilation) <= 1:
+            return rewrite_bias(self, inputs, outputs, channels=outputs[0].shape[3])
+
+        def in_full(steps: Array) -> Array:
+            if self.multiplier:
+                steps = block_diagonal(steps.swapaxes(0, 1), groups=x.shape[3])
+            return _dilated(steps, self.dilation)
+
+        # ovxlib has only the plain form.
+        full = rearrange_weights(kernel, in_full, 4, "for a dilated or depthwise Conv3d")
+        replace(self, dilation=(1, 1, 1), multiplier=0)(x, full, *bias, out=outputs[0])
+        return True
+
+    def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
+        return {**self._window(x, kernel).params, "weights": kernel.shape[4]}
+
+    def _window(self, x: TensorSpec, kernel: TensorSpec) -> Window:
+        return slide(
+            x.shape[:3], kernel.shape[:3], self.stride, self.padding, self.pad, self.dilation
+        )
+
+
+def _output_channels(
+    x: TensorSpec, kernel: TensorSpec, bias: TensorSpec | None, multiplier: int
+) -> int:
+    require(multiplier >= 0, f"multiplier is {multiplier}; give 0 or more")
+    depth = x.shape[-2]
+    channels = depth * multiplier or kernel.shape[-1]
+    expected = (channels, 1) if multiplier else (depth, channels)
+    require(
+        kernel.shape[-2:] == expected,
+        f"the kernel's (Ic, Oc) is {kernel.shape[-2:]}, but {depth} input channels need "
+        f"{expected}; check the kernel and its layout",
+    )
+    check_weights(x, kernel, bias, channels, channel_dim=kernel.rank - (2 if multiplier else 1))
+    return channels
+
+
+def _dilated(kernel: Array, dilation: Sequence[int]) -> Array:
+    """Put zeros between the taps of an array (Oc, Ic, ...)."""
+    gaps = [1, 1, *(max(gap, 1) for gap in reversed(dilation))]
+    spans = [(size - 1) * gap + 1 for size, gap in zip(kernel.shape, gaps, strict=True)]
+    spread = np.zeros(spans, kernel.dtype)
+    spread[tuple(slice(None, None, gap) for gap in gaps)] = kernel
+    return spread

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
 from vx._core.types import Shape
-from vx.ops._checks import require, require_rank, resolve_axis
-from vx.ops._shape import Reshape, reshaped_result
-from vx.ops._weighted import check_weights, rewrite_bias
+from vx.ops._checks import broadcast_shape, require, require_rank, resolve_axis
+from vx.ops._shape import Reshape, Transpose, reshaped_result
+from vx.ops._weighted import check_weights, rearrange_weights, rewrite_bias
 
 
 class FullyConnected(DirectMapOp):
@@ -51,3 +51,72 @@ class FullyConnected(DirectMapOp):
 
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {"axis": 0, "weights": kernel.shape[1]}
+
+
+class Matmul(DirectMapOp):
+    """The matrix product `a @ b`, as in NumPy.
+
+    Inputs: `a` (K, M, ...) and `b` (N, K, ...); the output is (N, M, ...), and the outer axes
+    broadcast. Either may be a vector (K), whose other axis the output then lacks. `transpose_a`
+    and `adjoint_a` both swap the first two axes of `a`, and likewise for `b`.
+    A constant matrix `b` makes this a `FullyConnected`, and may be quantized per channel along N.
+    """
+
+    kind, member = "MATRIXMUL", "matrixmul"
+
+    transpose_a: bool = False
+    transpose_b: bool = False
+    adjoint_a: bool = False
+    adjoint_b: bool = False
+
+    def infer(self, a: TensorSpec, b: TensorSpec) -> Shape:
+        (inner_a, rows), (columns, inner_b) = self._matrices(a, b)
+        require(
+            inner_a == inner_b,
+            f"the rows of 'a' have {inner_a} elements but the columns of 'b' have {inner_b}; "
+            "give (K, M) and (N, K), innermost first, or set a transpose",
+        )
+        require(
+            a.datatype.is_float == b.datatype.is_float,
+            f"the inputs mix {a.datatype.value} and {b.datatype.value}; use DataConvert",
+        )
+        if is_per_channel(a) or is_per_channel(b):
+            require(b.rank == 2, "only a matrix 'b' may be quantized per channel; use one scale")
+            check_weights(a, b, None, columns, channel_dim=int(self._swaps[1]))
+        outer = broadcast_shape(*(TensorSpec(x.datatype, (1, 1, *x.shape[2:])) for x in (a, b)))
+        return (*[columns] * (b.rank > 1), *[rows] * (a.rank > 1), *outer[2:])
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (a, b), (y,), (swap_a, swap_b) = inputs, outputs, self._swaps
+        as_layer = b.spec.rank == 2 and (b.is_const_tensor or is_per_channel(b.spec))
+        if swap_a and (swap_b or as_layer):  # ovxlib transposes one input at most
+            turned = Transpose((1, 0, *range(2, a.spec.rank)))(a)
+            Matmul(transpose_b=swap_b)(turned, b, out=y)
+        elif as_layer:  # which runs on the convolution core, and not in a shader
+            kernel = rearrange_weights(b, lambda w: w if swap_b else w.T, 1, "for these scales")
+            FullyConnected()(a, kernel, out=y)
+        elif 1 in (a.spec.rank, b.spec.rank):  # the driver gets vectors wrong
+            a = Reshape((*a.shape, 1))(a) if a.spec.rank == 1 else a
+            b = Reshape((1, *b.shape))(b) if b.spec.rank == 1 else b
+            with reshaped_result(y, self.infer(a.spec, b.spec)) as product:
+                self(a, b, out=product)
+        else:
+            return False
+        return True
+
+    def nn_param(self) -> Params:
+        return {"transpose": tuple(map(int, self._swaps))}
+
+    @property
+    def _swaps(self) -> tuple[bool, bool]:
+        return self.transpose_a != self.adjoint_a, self.transpose_b != self.adjoint_b
+
+    def _matrices(self, a: TensorSpec, b: TensorSpec) -> list[Shape]:
+        """(K, M) and (N, K)."""
+        matrices = []
+        for name, x, swap in zip("ab", (a, b), self._swaps, strict=True):
+            require(x.rank > 0, f"input {name!r} is a scalar; use Multiply")
+            require(x.rank > 1 or not swap, f"input {name!r} is a vector; do not transpose it")
+            matrix = ((*x.shape, 1) if name == "a" else (1, *x.shape)) if x.rank == 1 else x.shape
+            matrices.append(matrix[1::-1] if swap else matrix[:2])
+        return matrices

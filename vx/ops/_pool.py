@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from vx._core.operation import DirectMapOp
+from vx._core.operation import CompositeOp, DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
 from vx._core.types import DataLayout, Shape
 from vx.ops._checks import require, require_rank, require_sizes
 from vx.ops._enums import PadType, PoolType, RoundType
-from vx.ops._window import Window, slide
+from vx.ops._one_row import OneRow, row_pad
+from vx.ops._shape import Reshape, reshaped_result
+from vx.ops._window import Window, require_filled, slide
 
 
 class Pool2d(DirectMapOp):
@@ -35,10 +38,7 @@ class Pool2d(DirectMapOp):
     def infer(self, x: TensorSpec) -> Shape:
         require_rank("x", x, 4, "(W, H, C, N)")
         window = self._window(x)
-        require(
-            all(pad < window.ksize[index // 2] for index, pad in enumerate(window.pad)),
-            f"with pad {window.pad}, some windows of {window.ksize} hold only padding; pad less",
-        )
+        require_filled(window)
         return (*window.output, *x.shape[2:])
 
     def nn_param(self, x: TensorSpec) -> Params:
@@ -64,3 +64,77 @@ class Pool2d(DirectMapOp):
             stride = [size // count for size, count in pairs]
             ksize = [size - (count - 1) * (size // count) for size, count in pairs]
         return slide(x.shape[:2], ksize, stride, self.padding, self.pad, None, self.round_type)
+
+
+class Pool1d(OneRow):
+    """Reduce each window of `x` (W, C, N) to one value.
+
+    `pad` is (left, right). The rest is as for `Pool2d`, with a number in place of each list.
+    """
+
+    keeps_scale = True
+
+    type: PoolType
+    padding: PadType = PadType.AUTO
+    ksize: int | None = None
+    stride: int = 1
+    round_type: RoundType = RoundType.FLOOR
+    layout: DataLayout = DataLayout.WCN
+    pad: Sequence[int] = (0, 0)
+    input_size: int | None = None
+    output_size: int = 1
+
+    def infer(self, x: TensorSpec) -> Shape:
+        return self._infer_in_2d(x)
+
+    def _in_2d(self) -> Pool2d:
+        return Pool2d(
+            self.type,
+            self.padding,
+            None if self.ksize is None else (self.ksize, 1),
+            (self.stride, 1),
+            self.round_type,
+            pad=row_pad(self.pad),
+            input_size=None if self.input_size is None else (self.input_size, 1),
+            output_size=(self.output_size, 1),
+        )
+
+
+class MaxPool3d(CompositeOp):
+    """The greatest value in each window of `x` (W, H, D, C, N).
+
+    Lists are (W, H, D), and `pad` is (left, right, top, bottom, front, back).
+    """
+
+    keeps_scale = True
+
+    round_type: RoundType
+    ksize: Sequence[int]
+    stride: Sequence[int]
+    pad: Sequence[int] = (0, 0, 0, 0, 0, 0)
+    pad_type: PadType = PadType.AUTO
+    layout: DataLayout = DataLayout.WHDCN
+
+    def infer(self, x: TensorSpec) -> Shape:
+        require_rank("x", x, 5, "(W, H, D, C, N)")
+        window = self._window(x)
+        require_filled(window)
+        return (*window.output, *x.shape[3:])
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        (x,), (y,) = inputs, outputs
+        window = self._window(x.spec)
+        ksize, stride, pad = window.ksize, window.stride, window.pad
+        across = Pool2d(PoolType.MAX, ksize=ksize[:2], stride=stride[:2], pad=pad[:4])
+        deep = Pool2d(
+            PoolType.MAX, ksize=(1, ksize[2]), stride=(1, stride[2]), pad=(0, 0, *pad[4:])
+        )
+        planes = across(Reshape((*x.shape[:2], -1, x.shape[4]))(x))
+        columns = Reshape((-1, *x.shape[2:]))(planes)
+        with reshaped_result(y, (columns.shape[0], *y.shape[2:])) as result:
+            deep(columns, out=result)
+
+    def _window(self, x: TensorSpec) -> Window:
+        return slide(
+            x.shape[:3], self.ksize, self.stride, self.pad_type, self.pad, None, self.round_type
+        )

@@ -1,6 +1,6 @@
 """What ops with weights and a bias have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +8,11 @@ import numpy as np
 from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
 from vx._core.quantization import Quantization
-from vx._core.spec import TensorSpec, is_per_channel
+from vx._core.spec import TensorSpec, broadcast_quantization, is_per_channel
 from vx._core.tensor import Tensor
-from vx._core.types import DataType, TensorAttribute
+from vx._core.types import Array, DataType, Shape, TensorAttribute
 from vx.ops._checks import require
+from vx.ops._shape import Reshape
 
 _SCALE_TOLERANCE = 1e-5  # relative; converters round the product of two scales differently
 
@@ -40,6 +41,44 @@ def check_weights(
             bias.datatype.is_float or not x.datatype.is_float,
             f"input 'x' is float but the bias is {bias.datatype.value}; make the bias float32",
         )
+
+
+def respec_weights(weights: TensorSpec, shape: Shape, channel_dim: int) -> TensorSpec:
+    """The spec of the same weights in another shape, with output channels on `channel_dim`."""
+    quantization = weights.quantization
+    if quantization and is_per_channel(weights):
+        quantization = replace(quantization, channel_dim=channel_dim)
+    return replace(weights, shape=shape, quantization=quantization)
+
+
+def rearrange_weights(
+    weights: Tensor, change: Callable[[Array], Array], channel_dim: int, purpose: str
+) -> Tensor:
+    """A new constant. `change` moves the values about, and may put zeros among them."""
+    if not weights.is_const_tensor:
+        raise UnsupportedError(f"the driver needs constant weights {purpose}; make them constant")
+    data = weights.copy_data_from_tensor()
+    steps = change(data - broadcast_quantization(weights.spec)[1].astype(np.float64))
+    spec = respec_weights(weights.spec, steps.shape[::-1], channel_dim)
+    data = (steps + broadcast_quantization(spec)[1]).astype(spec.dtype)
+    return weights.graph.create_tensor(spec, data, name=weights.name)
+
+
+def reshape_weights(weights: Tensor, shape: Shape, channel_dim: int) -> Tensor:
+    if not (weights.is_const_tensor or is_per_channel(weights.spec)):
+        return Reshape(shape)(weights)
+    return rearrange_weights(
+        weights, lambda steps: steps.reshape(shape[::-1]), channel_dim, "for per-channel scales"
+    )
+
+
+def block_diagonal(kernel: Array, groups: int) -> Array:
+    """Spread an array (Oc, Ic / groups, ...) over (Oc, Ic, ...), with zeros between groups."""
+    channels, depth, *window = kernel.shape
+    dense = np.zeros((groups, channels // groups, groups, depth, *window), kernel.dtype)
+    each = np.arange(groups)
+    dense[each, :, each] = kernel.reshape(groups, -1, depth, *window)
+    return dense.reshape(channels, groups * depth, *window)
 
 
 def rewrite_bias(

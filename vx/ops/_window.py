@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vx._core.program import Params
+from vx._core.spec import TensorSpec
 from vx._core.types import Shape
 from vx.ops._checks import require, require_sizes
 from vx.ops._enums import PadType, RoundType
@@ -18,6 +20,16 @@ class Window:
     pad: Shape
     """Before and after, for each axis in turn."""
     output: Shape
+
+    @property
+    def params(self) -> Params:
+        """The fields that ovxlib's convolutions share."""
+        return {
+            "ksize": self.ksize,
+            "stride": self.stride,
+            "dilation": self.dilation,
+            "pad": self.pad,
+        }
 
 
 def slide(
@@ -61,3 +73,17 @@ def slide(
         pads += (before, after)
         output.append(room // step + 1)
     return Window(tuple(ksize), tuple(stride), dilation, tuple(pads), tuple(output))
+
+
+def require_filled(window: Window) -> None:
+    require(
+        all(pad < window.ksize[index // 2] for index, pad in enumerate(window.pad)),
+        f"with pad {window.pad}, some windows of {window.ksize} hold only padding; pad less",
+    )
+
+
+def require_real(name: str, spec: TensorSpec) -> None:
+    require(
+        spec.datatype.is_float or spec.quantization,
+        f"input {name!r} is plain {spec.datatype.value}; make it float or quantized",
+    )
