@@ -11,13 +11,11 @@ from vx.sim._windows import channel_first, channel_last
 
 
 @kernel("GRID_SAMPLE")
-def grid_sample(
-    x: Array, grid: Array, *, mode: str, align_corners: bool, padding_mode: str
-) -> Array:
+def grid_sample(x: Array, grid: Array, *, align_corners: bool, padding_mode: str) -> Array:
     image = np.ascontiguousarray(channel_last(x))
     batch = np.arange(len(x))[:, None, None]
     columns, rows = (
-        _taps(_to_pixels(grid[..., axis], size, align_corners, padding_mode), size, mode)
+        _taps(_to_pixels(grid[..., axis], size, align_corners, padding_mode), size)
         for axis, size in enumerate(x.shape[:1:-1])
     )
     y = np.zeros((*grid.shape[:3], x.shape[1]), np.float32)
@@ -36,13 +34,10 @@ def _to_pixels(points: Array, size: int, align_corners: bool, padding_mode: str)
     return np.asarray(np.clip(offsets + start, 0, size - 1))
 
 
-def _taps(places: Array, size: int, mode: str) -> list[tuple[Array, Array]]:
+def _taps(places: Array, size: int) -> list[tuple[Array, Array]]:
     """Indices along one axis with their weights, which are 0 outside the image."""
-    if mode == "VSI_NN_INTERPOLATION_BILINEAR":
-        below = np.floor(places)
-        taps = [(below, below + 1 - places), (below + 1, places - below)]
-    else:
-        taps = [(np.rint(places), np.ones_like(places))]
+    below = np.floor(places)
+    taps = [(below, below + 1 - places), (below + 1, places - below)]
     return [
         (np.clip(index, 0, size - 1).astype(np.intp), weight * ((index >= 0) & (index < size)))
         for index, weight in taps

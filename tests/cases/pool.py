@@ -27,6 +27,11 @@ def unpool(x, indices):
     return y
 
 
+def pool_gradient(x, gradient):
+    _, flat = onnx_op("MaxPool", outputs=2, kernel_shape=[2, 3], strides=[1, 2])(x)
+    return np.bincount(flat.ravel(), gradient.ravel(), x.size).reshape(x.shape)
+
+
 CASES = [
     Case(
         ops.Pool2d("max", **WINDOW),
@@ -103,4 +108,5 @@ CASES = [
         unpool,
         steps=0,
     ),
+    Case(ops.MaxpoolGrad("valid", [3, 2], [2, 1]), [*X, (2, 3, 6, 4)], pool_gradient),
 ]

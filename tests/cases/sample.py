@@ -31,7 +31,7 @@ def warp(x, theta, height, width, inset=0):
     y = np.zeros((*x.shape[:2], height, width))
     for n, i, j in np.ndindex(len(x), height, width):
         place = [2 * i / (height - inset) - 1, 2 * j / (width - inset) - 1, 1]
-        row, column = (theta[n].reshape(2, 3) @ place + 1) * (np.array(x.shape[2:]) - inset) / 2
+        row, column = (theta[n].reshape(2, 3) @ place + 1) * np.array(x.shape[2:]) / 2
         down = np.maximum(1 - np.abs(np.arange(x.shape[2]) - row), 0)
         across = np.maximum(1 - np.abs(np.arange(x.shape[3]) - column), 0)
         y[n, :, i, j] = down @ x[n] @ across

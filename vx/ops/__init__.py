@@ -22,7 +22,7 @@ from vx.ops._activation import (
     Swish,
     Tanh,
 )
-from vx.ops._argmax_pool import MaxpoolWithArgmax, MaxpoolWithArgmax2, MaxUnpool2d
+from vx.ops._argmax_pool import MaxpoolGrad, MaxpoolWithArgmax, MaxpoolWithArgmax2, MaxUnpool2d
 from vx.ops._blocks import (
     Batch2Space,
     DepthToSpace,
@@ -172,6 +172,7 @@ __all__ = [
     "MaxPool3d",
     "MaxUnpool2d",
     "Maximum",
+    "MaxpoolGrad",
     "MaxpoolWithArgmax",
     "MaxpoolWithArgmax2",
     "Minimum",

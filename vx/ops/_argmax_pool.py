@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from vx._core.errors import UnsupportedError
-from vx._core.operation import DirectMapOp, ManyOutputs
+from vx._core.operation import CompositeOp, DirectMapOp, ManyOutputs
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import DataLayout, DataType, Shape
 from vx.ops._checks import require
 from vx.ops._enums import PadType, PoolType, RoundType
+from vx.ops._scatter import ScatterND
+from vx.ops._shape import Reshape, reshaped_result
 from vx.ops._window import Window, require_filled, slide
 
 
@@ -103,6 +105,40 @@ class MaxUnpool2d(DirectMapOp):
 
     def nn_param(self, x: TensorSpec) -> Params:
         return {"scale": (2, 2), "size": (2 * x.shape[0], 2 * x.shape[1])}
+
+
+class MaxpoolGrad(CompositeOp):
+    """The gradient of max pooling: each window's gradient is added where its maximum lay.
+
+    Inputs: `x` (W, H, C, N), which was pooled; `gradient`, shaped like the pooled result.
+    The output has the shape of `x` and the type of `gradient`. Lists are (W, H).
+    """
+
+    layout_inputs = (0, 1)
+
+    padding: PadType
+    ksize: Sequence[int]
+    stride: Sequence[int]
+    round_type: RoundType = RoundType.FLOOR
+    layout: DataLayout = DataLayout.WHCN
+
+    def infer(self, x: TensorSpec, gradient: TensorSpec) -> TensorSpec:
+        pooled, _ = self._pool().infer(x)
+        require(
+            gradient.shape == pooled.shape,
+            f"the gradient has shape {gradient.shape}; give the pooled shape, {pooled.shape}",
+        )
+        return TensorSpec(gradient.datatype, x.shape, quantization=gradient.quantization)
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        x, gradient = inputs
+        _, indices = self._pool()(x)
+        flatten, shape = Reshape((-1,)), (x.spec.size,)
+        with reshaped_result(outputs[0], shape) as flat:
+            ScatterND(shape)(flatten(indices), flatten(gradient), out=flat)
+
+    def _pool(self) -> MaxpoolWithArgmax2:
+        return MaxpoolWithArgmax2(self.padding, self.ksize, self.stride, self.round_type)
 
 
 def _require_image(x: TensorSpec) -> None:

@@ -1,6 +1,7 @@
 """Sampling an image at computed places."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,10 +12,19 @@ from vx._core.tensor import Tensor
 from vx._core.types import Array, Shape
 from vx.ops._checks import require, require_rank
 from vx.ops._dense import FullyConnected, Matmul
-from vx.ops._detours import to_float32
+from vx.ops._detours import through_float32, to_float32
+from vx.ops._elementwise import Add, Multiply
 from vx.ops._enums import PadMode, ResizeType
+from vx.ops._join import Concat, Split
+from vx.ops._math import Round
 from vx.ops._shape import Reshape
 from vx.ops._window import require_real
+
+# The types of `x`, `grid` and the output for which ovxlib has a kernel.
+_NATIVE_TYPES = {
+    *((name,) * 3 for name in ("float32", "float16", "uint8", "int8", "int16")),
+    *((name, "float32", name) for name in ("float16", "uint8")),
+}
 
 
 class GridSample(DirectMapOp):
@@ -47,6 +57,30 @@ class GridSample(DirectMapOp):
         )
         return (*grid.shape[1:3], *x.shape[2:])
 
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x, grid), (y,) = inputs, outputs
+        if self.mode is ResizeType.NEAREST_NEIGHBOR:  # the driver's truncates
+            replace(self, mode=ResizeType.BILINEAR)(x, self._snapped(grid, x.shape[:2]), out=y)
+        elif (x.datatype.value, grid.datatype.value, y.datatype.value) not in _NATIVE_TYPES:
+            through_float32(self, inputs, outputs)
+        elif x.shape[3] > 1:  # the driver samples only the first image
+            split = Split(3, (1,) * x.shape[3])
+            one = replace(y.spec.as_transient_spec(), shape=(*y.shape[:3], 1))
+            pairs = zip(split(x), split(grid), strict=True)
+            Concat(3)(*(self(*pair, out=one) for pair in pairs), out=y)
+        else:
+            return False
+        return True
+
+    def _snapped(self, grid: Tensor, sizes: Shape) -> Tensor:
+        """Move each point to the centre of the nearest pixel."""
+        middle = (np.array(sizes, np.float32) - 1) / 2
+        reach = np.maximum(middle, 0.5) if self.align_corners else middle + 0.5
+        pixels = Add()(
+            Multiply()(to_float32(grid), middle if self.align_corners else reach), middle
+        )
+        return Multiply()(Add()(Round()(pixels), -middle), 1 / reach)
+
     def nn_param(self) -> Params:
         return {
             "mode": self.mode.value,
@@ -59,10 +93,10 @@ class SpatialTransformer(CompositeOp):
     """Warp `x` (W, H, C, N) to (output_w, output_h, C, N) by an affine map, sampling bilinearly.
 
     The 2x3 matrix theta takes an output pixel's (row, column, 1) to its (row, column) in `x`.
-    Pixel `i` of `n` lies at `2 * i / n - 1`, or with `align_corners` at `2 * i / (n - 1) - 1`.
-    Outside `x` are zeros. `theta_i_j` is used where `has_theta_i_j` is set. Input `theta` (K, N)
-    holds the K other entries, row by row; with none left, it is not read. An output size of 0
-    means the input's.
+    Pixel `i` of `n` lies at `2 * i / n - 1`; `align_corners` puts `n - 1` for `n`, in the output
+    only. Outside `x` are zeros. `theta_i_j` is used where `has_theta_i_j` is set. Input `theta`
+    (K, N) holds the K other entries, row by row; with none left, it is not read. An output size
+    of 0 means the input's.
     """
 
     keeps_scale = True
@@ -102,8 +136,7 @@ class SpatialTransformer(CompositeOp):
         # GridSample takes the column first, and its -1 is the first pixel's edge.
         is_fixed = self._entries("has_theta")
         fixed = np.where(is_fixed, self._entries("theta"), 0).reshape(2, 3)[::-1]
-        if not self.align_corners:
-            fixed[:, 2] += 1 / np.array(x.shape[:2])
+        fixed[:, 2] += 1 / np.array(x.shape[:2])
         if is_fixed.all():
             points = np.tile(pixels @ fixed.T, (batch, 1)).reshape(batch, height, width, 2)
             grid = x.graph.create_constant(points.astype(np.float32))
@@ -114,7 +147,7 @@ class SpatialTransformer(CompositeOp):
             matrices = Reshape((3, 2, batch))(entries)
             mapped = Matmul(transpose_b=True)(pixels.astype(np.float32), matrices)
             grid = Reshape((2, width, height, batch))(mapped)
-        GridSample(align_corners=self.align_corners)(x, grid, out=outputs[0])
+        GridSample()(x, grid, out=outputs[0])
 
     def _entries(self, prefix: str) -> Array:
         return np.array([getattr(self, f"{prefix}_{i}_{j}") for i in "12" for j in "123"])
