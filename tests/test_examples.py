@@ -1,7 +1,9 @@
-"""The demo, and the code in the README."""
+"""The examples, and the code in the manual."""
 
 import re
 import runpy
+
+import pytest
 
 from tests.support.paths import ROOT
 
@@ -13,9 +15,16 @@ def test_the_demo_reads_digits(backend, monkeypatch, capsys):
     assert int(right[1]) > 0.93 * 360
 
 
-def test_the_readme_prints_what_it_says(capsys):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+@pytest.mark.parametrize("page", ["README.md", "docs/graphs.md", "docs/timvx.md"])
+def test_a_page_prints_what_it_says(page, capsys):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
     assert blocks
     for block in blocks:
         exec(block, {})
         assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", block)
+
+
+def test_ops_of_ones_own(backend, monkeypatch, capsys):
+    monkeypatch.setenv("VX_BACKEND", backend)
+    runpy.run_path(str(ROOT / "examples/custom_op.py"), run_name="__main__")
+    assert capsys.readouterr().out == "odds: 1.00 4.00\n"
