@@ -15,22 +15,27 @@ def load(
     target: str | None = None,
     *,
     input_shapes: InputShapes | None = None,
+    signature: str | None = None,
     context: Context | None = None,
 ) -> Graph:
     """Read a TFLite model. Inputs and outputs keep the file's order, layout and types.
 
-    `input_shapes` maps input names to shapes, as NumPy writes them. `backend` and `target` are
-    those of `Context`; pass a `context` in their place for its other settings.
+    `input_shapes` maps input names to shapes, as NumPy writes them. `signature` picks one of the
+    model's named entry points, whose inputs and outputs then have the signature's names and order.
+    `backend` and `target` are those of `Context`; pass a `context` in their place for its
+    other settings.
     """
     if context and (backend or target):
         raise TypeError("pass either a context, or a backend and a target")
     context = context or Context(backend, target)
     with blame(os.fspath(path)):
-        return _load(Path(path), context, input_shapes)
+        return _load(Path(path), context, input_shapes, signature)
 
 
-def _load(path: Path, context: Context, input_shapes: InputShapes | None) -> Graph:
-    """A format is known by its signature, and one that has none by the file's suffix."""
+def _load(
+    path: Path, context: Context, input_shapes: InputShapes | None, signature: str | None
+) -> Graph:
+    """A format is known by its first bytes, and one that has no mark there by the file's suffix."""
     from vx.tflite._convert import convert
     from vx.tflite._reader import is_tflite, read_model
 
@@ -39,5 +44,5 @@ def _load(path: Path, context: Context, input_shapes: InputShapes | None) -> Gra
     except OSError as error:
         raise ModelError(f"{error.strerror}; give the path of a model file") from None
     if is_tflite(data):
-        return convert(read_model(data), context, input_shapes)
+        return convert(read_model(data, signature), context, input_shapes)
     raise ModelError("this is not a TFLite model; convert it to one")

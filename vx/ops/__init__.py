@@ -39,6 +39,7 @@ from vx.ops._detection import DetectionPostProcess
 from vx.ops._elementwise import Add, AddN, Div, FloorDiv, Maximum, Minimum, Mod, Multiply, Pow, Sub
 from vx.ops._gather import EmbeddingLookup, Gather, GatherElements, GatherNd, HashtableLookup
 from vx.ops._grouped_conv import GroupedConv1d, GroupedConv2d
+from vx.ops._gru import GRUCell, UnidirectionalSequenceGRU
 from vx.ops._join import Concat, Split, Stack, Unstack
 from vx.ops._logic import (
     Equal,
@@ -52,6 +53,7 @@ from vx.ops._logic import (
     NotEqual,
     Select,
 )
+from vx.ops._lstm import BidirectionalSequenceLstm, UnidirectionalSequenceLstm
 from vx.ops._math import (
     Abs,
     ACosh,
@@ -95,6 +97,13 @@ from vx.ops._reduce import (
 )
 from vx.ops._repeat import Broadcast, FillConstant, SignalFrame, Tile
 from vx.ops._resize import Resize, Resize1d
+from vx.ops._rnn import (
+    BidirectionalSequenceRnn,
+    BidirectionalSequenceRnnExt,
+    RNNCell,
+    UnidirectionalSequenceRnn,
+    UnidirectionalSequenceRnnExt,
+)
 from vx.ops._roi import ROI_Align, ROI_Pool, RoiAlign, RoiPool
 from vx.ops._sample import GridSample, SpatialTransformer
 from vx.ops._scan import ArgMax, ArgMin, CumSum, Topk
@@ -102,6 +111,7 @@ from vx.ops._scatter import OneHot, ScatterND, ScatterND_ONNX_V16
 from vx.ops._shape import Reshape, Squeeze, Transpose
 from vx.ops._slice import Reverse, Slice, StridedSlice
 from vx.ops._softmax import LogSoftmax, Softmax
+from vx.ops._svdf import Svdf
 from vx.ops._yolo import TinyYolov4Postprocess
 
 __all__ = [
@@ -116,6 +126,9 @@ __all__ = [
     "ArgMin",
     "Batch2Space",
     "BatchNorm",
+    "BidirectionalSequenceLstm",
+    "BidirectionalSequenceRnn",
+    "BidirectionalSequenceRnnExt",
     "Broadcast",
     "Cast",
     "Ceil",
@@ -143,6 +156,7 @@ __all__ = [
     "Floor",
     "FloorDiv",
     "FullyConnected",
+    "GRUCell",
     "Gather",
     "GatherElements",
     "GatherNd",
@@ -190,6 +204,7 @@ __all__ = [
     "Pool2d",
     "Pow",
     "Prelu",
+    "RNNCell",
     "ROI_Align",
     "ROI_Pool",
     "Rcp",
@@ -235,6 +250,7 @@ __all__ = [
     "Stack",
     "StridedSlice",
     "Sub",
+    "Svdf",
     "Swish",
     "Tan",
     "Tanh",
@@ -242,5 +258,9 @@ __all__ = [
     "TinyYolov4Postprocess",
     "Topk",
     "Transpose",
+    "UnidirectionalSequenceGRU",
+    "UnidirectionalSequenceLstm",
+    "UnidirectionalSequenceRnn",
+    "UnidirectionalSequenceRnnExt",
     "Unstack",
 ]

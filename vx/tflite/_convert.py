@@ -8,44 +8,39 @@ from dataclasses import replace
 from vx._context import Context
 from vx._core.errors import GraphError, ModelError, UnsupportedError, blame
 from vx._core.graph import Graph
-from vx._core.quantization import Quantization
-from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import DataType, TensorAttribute
 from vx._frontend.importer import Importer, InputShapes
 from vx.tflite._converters import find_converter
-from vx.tflite._converters.table import Call
-from vx.tflite._model import SourceOp, SourceTensor, Subgraph
+from vx.tflite._converters.table import Call, Converter
+from vx.tflite._model import SourceOp, Subgraph
+from vx.tflite._tensors import create_stored, declared_spec, from_input, inner_spec, to_output
 
 
 def convert(subgraph: Subgraph, context: Context, input_shapes: InputShapes | None) -> Graph:
-    conversion = Conversion(subgraph, Importer(context, input_shapes))
+    conversion = Conversion(subgraph, Importer(context, input_shapes), widen=True)
     for op in subgraph.ops:
         conversion.add(op)
-    conversion.importer.check_supported()
-    outputs = [(subgraph.tensors[i].name, conversion.tensor(i)) for i in subgraph.outputs]
-    return conversion.importer.finish(outputs)
+    return conversion.finish(subgraph.outputs)
 
 
 class Conversion:
     """One subgraph on its way into `importer.graph`. The file loader and the delegate share it."""
 
-    def __init__(self, subgraph: Subgraph, importer: Importer) -> None:
+    def __init__(self, subgraph: Subgraph, importer: Importer, widen: bool = False) -> None:
+        """With `widen`, int64 inputs stay int64. Without it the caller narrows them to int32."""
         self.importer = importer
         self._sources = subgraph.tensors
         self._tensors: dict[int, Tensor] = {}
+        self._variables: dict[int, Tensor] = {}
         self._refused: set[int] = set()
         for index in subgraph.inputs:
-            source = self._sources[index]
-            with blame(f"input {source.name!r}"):
-                self._tensors[index] = importer.add_input(source.name, _spec(source), source.shape)
+            self._add_input(index, widen)
 
     def add(self, op: SourceOp) -> None:
         where, outputs = f"TFLite node {op.index}", None
         try:
-            build = functools.partial(self._build, op)
-            find_converter(op.name)
-            inputs = [None if index < 0 else self.tensor(index) for index in op.inputs]
+            build = functools.partial(self._build, op, find_converter(op.name))
+            inputs = [None if self._is_omitted(i) else self.tensor(i) for i in op.inputs]
             outputs = self.importer.add_op(op.name, where, build, inputs)
         except (GraphError, UnsupportedError) as error:
             self.importer.refuse(op.name, where, str(error))
@@ -57,55 +52,78 @@ class Conversion:
             if tensor not in inputs:
                 tensor.name = self._sources[index].name or tensor.name
 
+    def finish(self, outputs: Sequence[int]) -> Graph:
+        self.importer.check_supported()
+        results = [to_output(self.tensor(index), self._sources[index]) for index in outputs]
+        self.carry_state()
+        names = [self._sources[index].name for index in outputs]
+        return self.importer.finish(list(zip(names, results, strict=True)))
+
+    def carry_state(self) -> dict[int, Tensor]:
+        """After the last op: keep each variable's last value. Returns the variables by index."""
+        for index, variable in self._variables.items():
+            if self._tensors[index] is not variable:
+                self.importer.graph.carry(variable, self._tensors[index])
+        return self._variables
+
     def tensor(self, index: int) -> Tensor:
         if index not in self._tensors:
             self._tensors[index] = self._create(index)
         return self._tensors[index]
 
+    def _add_input(self, index: int, widen: bool) -> None:
+        source = self._sources[index]
+        shape = [None if axis in source.open_axes else n for axis, n in enumerate(source.shape)]
+        try:
+            spec = declared_spec(source) if widen else inner_spec(source)
+        except UnsupportedError as error:
+            self.importer.refuse("input", repr(source.name), str(error))
+            self._refused.add(index)
+            return
+        with blame(f"input {source.name!r}"):
+            self._tensors[index] = from_input(self.importer.add_input(source.name, spec, shape))
+
+    def _is_omitted(self, index: int) -> bool:
+        return index < 0 or (0 in self._sources[index].shape and index not in self._tensors)
+
     def _create(self, index: int) -> Tensor:
         source, graph = self._sources[index], self.importer.graph
-        spec = replace(_spec(source), shape=source.shape[::-1])
         if index in self._refused:  # a stand-in, so that the ops after it are still tried
-            return graph.create_tensor(replace(spec, attr=TensorAttribute.VARIABLE))
-        if source.is_variable:  # the delegate copies TFLite's state to and from this very tensor
-            return graph.create_tensor(replace(spec, attr=TensorAttribute.VARIABLE))
-        if source.data is None:
+            return create_stored(graph, replace(source, data=None, is_variable=True))
+        if source.data is None and not source.is_variable:
             raise ModelError(f"it is damaged: tensor {source.name!r} is read before it is written")
-        if source.data.size != spec.size * spec.dtype.itemsize:
-            raise ModelError(
-                f"it is damaged: {source.name!r} is {spec} but has {source.data.size} bytes"
-            )
-        return graph.create_tensor(spec, source.data.view(spec.dtype), name=source.name)
+        tensor = create_stored(graph, source)
+        if source.is_variable:
+            self._variables[index] = tensor
+        return tensor
 
-    def _build(self, op: SourceOp, graph: Graph, inputs: Sequence[Tensor | None]) -> list[Tensor]:
-        converter = find_converter(op.name)
-        specs = [_spec(self._sources[i]) for i in op.outputs]
+    def _build(
+        self, op: SourceOp, converter: Converter, graph: Graph, inputs: Sequence[Tensor | None]
+    ) -> list[Tensor]:
+        specs = [inner_spec(self._sources[index]) for index in op.outputs]
         call = Call(op.name, op.options, specs, graph, op.custom_options)
+        _check_inputs(converter, call, inputs)
         try:
-            bound = inspect.signature(converter).bind(call, *inputs)
-        except TypeError as error:
-            raise UnsupportedError(f"its inputs do not fit: {error}") from None
-        results = converter(*bound.args)
+            results = converter(call, *inputs)
+        except (ValueError, IndexError, ArithmeticError) as error:
+            raise UnsupportedError(f"its inputs or options are malformed: {error}") from error
         outputs = [results] if isinstance(results, Tensor) else list(results)
         if len(outputs) != len(op.outputs):
             raise UnsupportedError(f"it has {len(op.outputs)} outputs, not {len(outputs)}")
+        for index, tensor in zip(op.inputs, inputs, strict=True):
+            if tensor in call.updates and index in self._variables:
+                self._tensors[index] = call.updates[tensor]
         return outputs
 
 
-def _spec(source: SourceTensor) -> TensorSpec:
-    """The tensor's type and quantization. Its shape is left to inference."""
-    if source.type.lower() not in {datatype.value for datatype in DataType}:
-        raise UnsupportedError(f"tensor {source.name!r} is {source.type}, which the NPU lacks")
-    datatype, scales = DataType(source.type.lower()), source.scales
-    quantization = None
-    if datatype.is_integer and any(scales):
-        zero_points = source.zero_points or (0,)
-        if len(scales) == 1:
-            quantization = Quantization.asymmetric(scales[0], zero_points[0])
-        else:
-            rank = len(source.shape)
-            # Old converters give a bias the quantized_dimension of its weights.
-            axis = 0 if rank == 1 else rank - 1 - source.quantized_dimension
-            zero_points = zero_points * len(scales) if len(zero_points) == 1 else zero_points
-            quantization = Quantization.per_channel(axis, scales, zero_points)
-    return TensorSpec(datatype, (), TensorAttribute.TRANSIENT, quantization)
+def _check_inputs(converter: Converter, call: Call, inputs: Sequence[Tensor | None]) -> None:
+    """Only an input that is annotated `Tensor | None` may be omitted."""
+    signature = inspect.signature(converter)
+    try:
+        bound = signature.bind(call, *inputs)
+    except TypeError as error:
+        raise UnsupportedError(f"its inputs do not fit: {error}") from None
+    for name, value in bound.arguments.items():
+        values = value if isinstance(value, tuple) else [value]
+        if None in values and signature.parameters[name].annotation is Tensor:
+            raise UnsupportedError(f"its input {name!r} is omitted or empty")

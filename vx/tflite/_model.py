@@ -19,6 +19,8 @@ class SourceTensor:
     """A constant's bytes."""
     is_variable: bool = False
     """Whether it is state that the op which reads it also updates, as an LSTM does."""
+    open_axes: tuple[int, ...] = ()
+    """The axes whose size the model leaves to its user."""
 
 
 @dataclass(frozen=True)

@@ -1,46 +1,103 @@
-"""Read a `.tflite` file's main subgraph. Slot numbers follow `schema.fbs`."""
+"""Read a `.tflite` file. Slot numbers follow `schema.fbs`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from vx._core.errors import ModelError
+import numpy as np
+
+from vx._core.errors import ModelError, UnsupportedError
 from vx._core.types import Array
-from vx.tflite._flatbuffer import Table
+from vx.tflite._flatbuffer import Table, check_span
 from vx.tflite._model import SourceOp, SourceTensor, Subgraph
+from vx.tflite._resources import bind_resources
 from vx.tflite._schema import BUILTINS, OPTIONS, TENSOR_TYPES, Option
+from vx.tflite._sparse import Compressed, Level, densify
 
 Item = TypeVar("Item")
+
+_SPARSE_ITEM_BYTES = {"FLOAT32": 4, "INT32": 4, "FLOAT16": 2, "INT16": 2, "INT8": 1, "UINT8": 1}
 
 
 def is_tflite(data: bytes) -> bool:
     return data[4:8] == b"TFL3"
 
 
-def read_model(data: bytes) -> Subgraph:
-    model = Table.root(data)
-    names = [_op_name(code) for code in model.tables(1)]
-    buffers = [buffer.array(0, "B") for buffer in model.tables(4)]
-    subgraph = _pick(model.tables(2), 0, "subgraph")
-    tensors = tuple(_read_tensor(tensor, buffers) for tensor in subgraph.tables(0))
+def read_model(data: bytes, signature: str | None = None) -> Subgraph:
+    """The subgraph of `signature`, or else the first."""
+    file = _File(data)
+    subgraph = file.subgraph(0) if signature is None else file.signature(signature)
+    return bind_resources(subgraph, file.subgraph)
 
-    def indices(table: Table, slot: int, least: int = 0) -> tuple[int, ...]:
-        found = tuple(table.array(slot, "i").tolist())
-        for index in found:
-            if not least <= index < len(tensors):
-                _pick(tensors, index, "tensor")
-        return found
 
-    ops = []
-    for index, op in enumerate(subgraph.tables(3)):
-        name = _pick(names, op.scalar(0, "I"), "operator code")
+class _File:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._model = Table.root(data)
+        self._names = [_op_name(code) for code in self._model.tables(1)]
+        self._buffers = [self._bytes(buffer, 0, 1) for buffer in self._model.tables(4)]
+
+    def subgraph(self, index: int) -> Subgraph:
+        table = _pick(self._model.tables(2), index, "subgraph")
+        tensors = tuple(self._tensor(tensor) for tensor in table.tables(0))
+        ops = tuple(self._op(number, op, tensors) for number, op in enumerate(table.tables(3)))
+        return Subgraph(tensors, ops, _indices(table, 1, tensors), _indices(table, 2, tensors))
+
+    def signature(self, key: str) -> Subgraph:
+        signatures = {table.string(2): table for table in self._model.tables(7)}
+        if key not in signatures:
+            remedy = f"use one of {list(signatures)}" if signatures else "leave signature out"
+            raise ModelError(f"it has no signature {key!r}; {remedy}")
+        subgraph = self.subgraph(signatures[key].scalar(4, "I"))
+        inputs, outputs = (
+            [(entry.scalar(1, "I"), entry.string(0)) for entry in signatures[key].tables(slot)]
+            for slot in (0, 1)
+        )
+        tensors = list(subgraph.tensors)
+        for index, name in (*outputs, *inputs):
+            tensors[index] = replace(_pick(tensors, index, "tensor"), name=name)
+        return Subgraph(
+            tuple(tensors),
+            subgraph.ops,
+            tuple(index for index, _ in inputs),
+            tuple(index for index, _ in outputs),
+        )
+
+    def _op(self, index: int, op: Table, tensors: Sequence[SourceTensor]) -> SourceOp:
+        name = _pick(self._names, op.scalar(0, "I"), "operator code")
         options = {
             option.name: _read_option(op.table(4), slot, option)
             for slot, option in enumerate(OPTIONS.get(name, ()))
         }
-        inputs, outputs = indices(op, 1, least=-1), indices(op, 2)
-        custom, intermediates = op.array(5, "B").tobytes(), indices(op, 8, least=-1)
-        ops.append(SourceOp(index, name, inputs, outputs, options, custom, intermediates))
-    return Subgraph(tensors, tuple(ops), indices(subgraph, 1), indices(subgraph, 2))
+        inputs, outputs = _indices(op, 1, tensors, least=-1), _indices(op, 2, tensors)
+        custom, intermediates = self._bytes(op, 5, 9).tobytes(), _indices(op, 8, tensors, least=-1)
+        return SourceOp(index, name, inputs, outputs, options, custom, intermediates)
+
+    def _tensor(self, tensor: Table) -> SourceTensor:
+        if tensor.scalar(10, "I"):
+            raise UnsupportedError("its weights are in other files; export it as a single file")
+        data = _pick(self._buffers, tensor.scalar(2, "I"), "buffer") if self._buffers else None
+        quantization, sparsity = tensor.table(4), tensor.table(6)
+        source = SourceTensor(
+            name=tensor.string(3),
+            type=_pick(TENSOR_TYPES, tensor.scalar(1, "b"), "tensor type"),
+            shape=tuple(tensor.array(0, "i").tolist()),
+            scales=tuple(quantization.array(2, "f").tolist()) if quantization else (),
+            zero_points=tuple(quantization.array(3, "q").tolist()) if quantization else (),
+            quantized_dimension=quantization.scalar(6, "i") if quantization else 0,
+            data=data if data is not None and data.size else None,
+            is_variable=tensor.scalar(5, "?", False),
+            open_axes=tuple(np.flatnonzero(tensor.array(7, "i") < 0).tolist()),
+        )
+        return _densified(source, sparsity) if sparsity else source
+
+    def _bytes(self, table: Table, slot: int, offset_slot: int) -> Array:
+        """Large models keep bytes after the flatbuffer. An offset of 0 or 1 means none."""
+        offset, size = table.scalar(offset_slot, "Q"), table.scalar(offset_slot + 1, "Q")
+        if offset <= 1:
+            return table.array(slot, "B")
+        check_span(self._data, offset, size)
+        return np.frombuffer(self._data, np.uint8, size, offset)
 
 
 def _op_name(code: Table) -> str:
@@ -50,22 +107,40 @@ def _op_name(code: Table) -> str:
     return code.string(1) if name == "CUSTOM" else name
 
 
-def _read_tensor(tensor: Table, buffers: Sequence[Array]) -> SourceTensor:
-    data = _pick(buffers, tensor.scalar(2, "I"), "buffer") if buffers else None
-    quantization = tensor.table(4)
-    return SourceTensor(
-        name=tensor.string(3),
-        type=_pick(TENSOR_TYPES, tensor.scalar(1, "b"), "tensor type"),
-        shape=tuple(tensor.array(0, "i").tolist()),
-        scales=tuple(quantization.array(2, "f").tolist()) if quantization else (),
-        zero_points=tuple(quantization.array(3, "q").tolist()) if quantization else (),
-        quantized_dimension=quantization.scalar(6, "i") if quantization else 0,
-        data=data if data is not None and data.size else None,
-        is_variable=tensor.scalar(5, "?", False),
-    )
+def _indices(
+    table: Table, slot: int, tensors: Sequence[SourceTensor], least: int = 0
+) -> tuple[int, ...]:
+    found = tuple(table.array(slot, "i").tolist())
+    for index in found:
+        if not least <= index < len(tensors):
+            _pick(tensors, index, "tensor")
+    return found
+
+
+def _densified(source: SourceTensor, sparsity: Table) -> SourceTensor:
+    if source.type not in _SPARSE_ITEM_BYTES:
+        raise UnsupportedError(f"{source.name!r} is sparse {source.type}; export it dense")
+    values = np.empty(0, np.uint8) if source.data is None else source.data
+    order, block_map = sparsity.array(0, "i").tolist(), sparsity.array(1, "i").tolist()
+    levels = [_read_level(level) for level in sparsity.tables(2)]
+    data = densify(values, _SPARSE_ITEM_BYTES[source.type], source.shape, order, block_map, levels)
+    return replace(source, data=data)
+
+
+def _read_level(level: Table) -> Level:
+    def vector(type_slot: int) -> Array:
+        table, code = (
+            level.table(type_slot + 1),
+            _pick("iiHB", level.scalar(type_slot, "B"), "type"),
+        )
+        return table.array(0, code) if table else np.empty(0, np.int32)
+
+    return Compressed(vector(2), vector(4)) if level.scalar(0, "b") else int(level.scalar(1, "i"))
 
 
 def _read_option(options: Table | None, slot: int, option: Option) -> Any:
+    if option.code == "s":
+        return options.string(slot) if options else ""
     if option.code.startswith("["):
         return tuple(options.array(slot, option.code[1]).tolist()) if options else ()
     value = options.scalar(slot, option.code, option.default) if options else option.default

@@ -44,7 +44,7 @@ TENSOR_TYPES = """
 class Option(NamedTuple):
     name: str
     code: str = "i"
-    """A `struct` format character, in brackets for a vector."""
+    """A `struct` format character, in brackets for a vector; "s" is a string."""
     default: Any = 0
     choices: tuple[str, ...] = ()
 
@@ -59,10 +59,35 @@ _STRIDES = (Option("stride_w"), Option("stride_h"))
 _DILATIONS = (Option("dilation_w_factor", default=1), Option("dilation_h_factor", default=1))
 _POOL = (_PADDING, *_STRIDES, Option("filter_width"), Option("filter_height"), _ACTIVATION)
 
+_CONV_3D = (
+    *(_PADDING, Option("stride_d"), *_STRIDES, _ACTIVATION),
+    *(Option("dilation_d_factor", default=1), *_DILATIONS),
+)
+_CLIPS = (Option("cell_clip", "f"), Option("proj_clip", "f"))
+_CORNERS = (Option("align_corners", "?"), Option("half_pixel_centers", "?"))
+_REDUCER = (Option("keep_dims", "?"),)
+_TIME_MAJOR = Option("time_major", "?")
+_MERGE_OUTPUTS = Option("merge_outputs", "?")
+
 OPTIONS: dict[str, tuple[Option, ...]] = {
     "ADD": (_ACTIVATION,),
     "AVERAGE_POOL_2D": _POOL,
+    "BATCH_MATMUL": (Option("adj_x", "?"), Option("adj_y", "?")),
+    "BIDIRECTIONAL_SEQUENCE_LSTM": (
+        _ACTIVATION,
+        *_CLIPS,
+        _MERGE_OUTPUTS,
+        Option("time_major", "?", default=True),
+    ),
+    "BIDIRECTIONAL_SEQUENCE_RNN": (_TIME_MAJOR, _ACTIVATION, _MERGE_OUTPUTS),
+    "BUCKETIZE": (Option("boundaries", "[f]"),),
+    "CALL_ONCE": (Option("init_subgraph_index"),),
+    "CONCATENATION": (Option("axis"), _ACTIVATION),
     "CONV_2D": (_PADDING, *_STRIDES, _ACTIVATION, *_DILATIONS),
+    "CONV_3D": _CONV_3D,
+    "CONV_3D_TRANSPOSE": _CONV_3D,
+    "CUMSUM": (Option("exclusive", "?"), Option("reverse", "?")),
+    "DEPTH_TO_SPACE": (Option("block_size"),),
     "DEPTHWISE_CONV_2D": (
         _PADDING,
         *_STRIDES,
@@ -70,17 +95,70 @@ OPTIONS: dict[str, tuple[Option, ...]] = {
         _ACTIVATION,
         *_DILATIONS,
     ),
+    "DIV": (_ACTIVATION,),
+    "FAKE_QUANT": (
+        Option("min", "f"),
+        Option("max", "f"),
+        Option("num_bits"),
+        Option("narrow_range", "?"),
+    ),
     "FULLY_CONNECTED": (
         _ACTIVATION,
         Option("weights_format", "b", choices=("DEFAULT", "SHUFFLED4x16INT8")),
         Option("keep_num_dims", "?"),
     ),
+    "GATHER": (Option("axis"), Option("batch_dims")),
+    "GELU": (Option("approximate", "?"),),
+    "L2_NORMALIZATION": (_ACTIVATION,),
     "L2_POOL_2D": _POOL,
+    "LEAKY_RELU": (Option("alpha", "f"),),
+    "LOCAL_RESPONSE_NORMALIZATION": (
+        Option("radius"),
+        Option("bias", "f"),
+        Option("alpha", "f"),
+        Option("beta", "f"),
+    ),
+    "LSTM": (_ACTIVATION, *_CLIPS, Option("kernel_type", "b", choices=("FULL", "BASIC"))),
     "MAX_POOL_2D": _POOL,
-    "MEAN": (Option("keep_dims", "?"),),
+    "MEAN": _REDUCER,
     "MIRROR_PAD": (Option("mode", "b", choices=("REFLECT", "SYMMETRIC")),),
+    "MUL": (_ACTIVATION,),
+    "ONE_HOT": (Option("axis"),),
+    "PACK": (Option("values_count"), Option("axis")),
+    "REDUCE_ALL": _REDUCER,
+    "REDUCE_ANY": _REDUCER,
+    "REDUCE_MAX": _REDUCER,
+    "REDUCE_MIN": _REDUCER,
+    "REDUCE_PROD": _REDUCER,
     "RESHAPE": (Option("new_shape", "[i]"),),
+    "RESIZE_BILINEAR": (Option("new_height"), Option("new_width"), *_CORNERS),
+    "RESIZE_NEAREST_NEIGHBOR": _CORNERS,
+    "REVERSE_SEQUENCE": (Option("seq_dim"), Option("batch_dim")),
+    "RNN": (_ACTIVATION,),
     "SOFTMAX": (Option("beta", "f"),),
+    "SPACE_TO_DEPTH": (Option("block_size"),),
     "SQUEEZE": (Option("squeeze_dims", "[i]"),),
+    "STRIDED_SLICE": (
+        Option("begin_mask"),
+        Option("end_mask"),
+        Option("ellipsis_mask"),
+        Option("new_axis_mask"),
+        Option("shrink_axis_mask"),
+        Option("offset", "?"),
+    ),
+    "SUB": (_ACTIVATION,),
+    "SUM": _REDUCER,
+    "SVDF": (Option("rank"), _ACTIVATION),
+    "TRANSPOSE_CONV": (_PADDING, *_STRIDES, _ACTIVATION),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (
+        _ACTIVATION,
+        *_CLIPS,
+        _TIME_MAJOR,
+        Option("asymmetric_quantize_inputs", "?"),
+        Option("diagonal_recurrent_tensors", "?"),
+    ),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": (_TIME_MAJOR, _ACTIVATION),
+    "UNPACK": (Option("num"), Option("axis")),
+    "VAR_HANDLE": (Option("container", "s"), Option("shared_name", "s")),
 }
-"""Each builtin's options, in slot order."""
+"""Each builtin's options in slot order, up to the last that a converter needs."""

@@ -9,6 +9,7 @@ from vx._core.types import Array
 from vx.tflite._delegate.live import LiveSubgraph, dtype_of
 from vx.tflite._delegate.piece import Piece, convert_piece, tensors_of
 from vx.tflite._model import SourceOp, SourceTensor
+from vx.tflite._tensors import narrowed
 
 
 class Partition:
@@ -48,7 +49,8 @@ class Partition:
         assert piece, "TFLite invokes only what it has prepared"
         # State lives in TFLite's tensors, so that reset_all_variables() reaches it.
         for index, tensor in (piece.inputs | piece.variables).items():
-            tensor.copy_data_to_tensor(self._view(index).astype(tensor.spec.dtype, copy=False))
+            view = self._view(index)
+            tensor.copy_data_to_tensor(view if view.dtype == tensor.spec.dtype else narrowed(view))
         if piece.outputs:
             piece.graph.run()
         for index, tensor in (piece.outputs | piece.variables).items():

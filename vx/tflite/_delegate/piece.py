@@ -76,7 +76,8 @@ def convert_piece(
             raise NodeRefusedError(op, importer.refusals[0].reason)
 
     found = {index: conversion.tensor(local[index]) for index in wanted}
-    state = {index: conversion.tensor(local[index]) for index in variables}
+    carried = conversion.carry_state()
+    state = {index: carried[local[index]] for index in variables}
     computed = [index for index in wanted if not found[index].is_const_tensor]
     graph = importer.finish([(tensors[index].name, found[index]) for index in computed])
     return Piece(
