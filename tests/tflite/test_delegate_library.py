@@ -1,0 +1,68 @@
+"""`load_delegate`, as scripts written for the vendor's delegate call it."""
+
+import importlib.util
+import logging
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import vx
+from tests.tflite.runtime import MODULE, Interpreter, invoke, load_delegate
+from tests.tflite.sketch import relu_plus_one
+
+VENDOR_OPTIONS = {
+    "allowed_cache_mode": "true",
+    "cache_file_path": "model.nb",
+    "device_id": 0,
+    "allowed_builtin_code": 0,
+    "error_during_init": "false",
+    "error_during_prepare": "false",
+    "error_during_invoke": "false",
+}
+
+
+@pytest.mark.parametrize("options", [None, VENDOR_OPTIONS, {"backend": "sim", "target": "imx8mp"}])
+def test_only_the_path_changes(options, caplog):
+    caplog.set_level(logging.INFO, "vx.tflite")
+    delegates = [load_delegate(vx.tflite.library_path(), options)]
+    interpreter = Interpreter(model_content=relu_plus_one((2,)), experimental_delegates=delegates)
+    delegates.clear()
+    assert invoke(interpreter, np.float32([-4, 4]))[0].tolist() == [1, 5]
+    assert "vx runs 2 of 2 nodes" in caplog.text
+    assert ("keeps no cache file" in caplog.text) == (options is VENDOR_OPTIONS)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"backnd": "sim"}, "unknown option 'backnd'; use backend, target"),
+        ({"backend": "gpu"}, "unknown backend 'gpu'"),
+        ({"device_id": 1}, "vx uses only the first NPU"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        load_delegate(vx.tflite.library_path(), options)
+
+
+def test_a_script_that_never_imports_vx(tmp_path):
+    (tmp_path / "model.tflite").write_bytes(relu_plus_one())
+    script = f"""
+import logging, sys
+import {MODULE} as tflite
+logging.basicConfig(level="INFO", stream=sys.stdout)
+delegate = tflite.load_delegate(sys.argv[1])
+interpreter = tflite.Interpreter(sys.argv[2], experimental_delegates=[delegate])
+interpreter.allocate_tensors()
+interpreter.invoke()
+"""
+    command = [sys.executable, "-c", script, vx.tflite.library_path(), tmp_path / "model.tflite"]
+    assert "vx runs 2 of 2 nodes" in subprocess.check_output(command, text=True)
+
+
+def test_an_install_without_the_library_says_what_to_do(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
+    with pytest.raises(vx.UnsupportedError, match="install a C compiler"):
+        vx.tflite.library_path()
