@@ -131,7 +131,8 @@ class DriverGraph:
         packed = empty_packed(value.spec)
         buffer = ffi.from_buffer(packed)
         count = self._c.vsi_nn_CopyTensorToBuffer(self._graph, self._tensor(value), buffer)
-        if count != packed.nbytes:
+        uncounted = value.spec.datatype.bits == 4 and value.spec.rank == 1  # ovxlib says 0
+        if count != packed.nbytes and not uncounted:
             raise DriverError(f"the driver gave {count} of {packed.nbytes} bytes of {value.name!r}")
         return unpack(packed, value.spec)
 
