@@ -26,8 +26,8 @@ def layer_norm(x: Array, beta: Array, gamma: Array, *, axis: int, eps: float) ->
 
 @kernel("L2_NORMALIZE")
 def l2_normalize(x: Array, *, axis: int) -> Array:
-    length = np.sqrt(np.square(x, dtype=np.float64).sum(~axis, keepdims=True))
-    return np.asarray(x / np.where(length == 0, 1, length))
+    squares = np.square(x, dtype=np.float64).sum(~axis, keepdims=True)
+    return np.asarray(x / np.sqrt(np.maximum(squares, 1e-12)))
 
 
 @kernel("LRN2")

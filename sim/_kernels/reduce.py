@@ -2,7 +2,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vx._core.types import Array
+from vx._core.spec import TensorSpec
+from vx._core.types import Array, DataType
 from vx.sim._registry import Sizes, kernel
 
 _REDUCTIONS: dict[str, Callable[..., Array]] = {
@@ -17,8 +18,10 @@ _REDUCTIONS: dict[str, Callable[..., Array]] = {
 
 
 @kernel("REDUCE")
-def reduce(x: Array, *, type: str, axis: Sizes, keep_dim: bool) -> Array:
-    return _REDUCTIONS[type](_widen(x), axis=tuple(~a for a in axis), keepdims=keep_dim)
+def reduce(x: Array, *, type: str, axis: Sizes, out: TensorSpec) -> Array:
+    result = _REDUCTIONS[type](_widen(x), axis=tuple(~a for a in axis), keepdims=True)
+    is_plain_int32 = out.datatype is DataType.INT32 and not out.quantization
+    return np.trunc(result) if is_plain_int32 and result.dtype.kind == "f" else result
 
 
 @kernel("MOMENTS")
@@ -39,7 +42,8 @@ def argmin(x: Array, *, axis: int) -> Array:
 
 @kernel("TOPK")
 def topk(x: Array, *, k: int, axis: int) -> tuple[Array, Array]:
-    indices = np.argsort(-x, ~axis, kind="stable").take(range(k), ~axis)
+    """Of equal values, the last comes first."""
+    indices = np.argsort(x, ~axis, kind="stable").take(range(-1, -k - 1, -1), ~axis)
     return np.take_along_axis(x, indices, ~axis), indices
 
 

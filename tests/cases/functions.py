@@ -28,7 +28,7 @@ CASES = [
     Case(ops.Sin(), between(-4, 5), np.sin),
     Case(ops.Cos(), between(-4, 5), np.cos),
     Case(ops.Tan(), between(-1, 1.2), np.tan),
-    Case(ops.ATan(), between(-4, 5), np.arctan),
+    Case(ops.ATan(), between(-4, 5), np.arctan, USUAL[1:]),
     Case(ops.ATanh(), between(-0.8, 0.9), np.arctanh),
     Case(ops.ACosh(), between(1.2, 9), np.arccosh),
 ]

@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from typing import Self
 
-from vx._core.operation import CompositeOp, DirectMapOp
+from vx._core.operation import CompositeOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
-from vx._core.types import Perm, Shape
+from vx._core.types import DataType, Perm, Shape
 from vx.ops._checks import require, resolve_axis
-from vx.ops._detours import reshaped
-from vx.ops._pointwise import Unary, require_numbers
+from vx.ops._convert import DataConvert
+from vx.ops._detours import reshaped, to_float32
+from vx.ops._pointwise import Pointwise, Unary, require_numbers
 
 
 class Relu(Unary):
     """`max(x, 0)`."""
 
     kind = "RELU"
+    whole = True
     keeps_scale = True
 
 
@@ -62,7 +64,7 @@ class LeakyRelu(Unary):
         return {"leaky_ratio": self.alpha}
 
 
-class Prelu(DirectMapOp):
+class Prelu(Pointwise):
     """`x` where it is positive, and `alpha * x` elsewhere.
 
     Inputs: `x` and `alpha`. An `alpha` of rank 1 runs along `axis`. Any other broadcasts to `x`,
@@ -70,6 +72,7 @@ class Prelu(DirectMapOp):
     """
 
     kind, member = "PRELU", "prelu"
+    widened = (DataType.INT16,)
 
     axis: int
 
@@ -96,11 +99,17 @@ class Prelu(DirectMapOp):
         return self if self.axis == 0 else None
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        x, alpha = inputs
-        shape = self._alpha_shape(x.spec, alpha.spec)
-        if alpha.shape == shape:
-            return False
-        self(x, reshaped(alpha, shape), out=outputs[0])  # the driver ignores `axis`
+        (x, alpha), (y,) = inputs, outputs
+        # The driver ignores `axis`, and fails on one value that has several axes.
+        shape = self._alpha_shape(x.spec, alpha.spec) if alpha.spec.size > 1 else (1,)
+        if self.axis != 0 or alpha.shape != shape or is_per_channel(alpha.spec):
+            Prelu(0)(x, reshaped(alpha, shape), out=y)
+        elif x.datatype is DataType.FLOAT32 and alpha.datatype is not x.datatype:
+            self(x, to_float32(alpha), out=y)
+        elif alpha.datatype not in (x.datatype, DataType.FLOAT16):
+            self(x, DataConvert()(alpha, out=TensorSpec(DataType.FLOAT16)), out=y)
+        else:
+            return super().rewrite(inputs, outputs)
         return True
 
 
@@ -141,6 +150,7 @@ class HardSigmoid(Unary):
     """`clip(alpha * x + beta, 0, 1)`."""
 
     kind, member = "HARD_SIGMOID", "hard_sigmoid"
+    widened = (DataType.INT16,)
 
     alpha: float
     beta: float
@@ -186,6 +196,7 @@ class SoftSign(Unary):
     """`x / (1 + |x|)`."""
 
     kind = "SOFTSIGN"
+    widened = (DataType.INT16,)
 
 
 class Mish(Unary):

@@ -1,12 +1,16 @@
 """The base of ops that work on each line of elements along one axis."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from vx._core.operation import DirectMapOp, Inferred
 from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
 from vx._core.types import Perm
 from vx.ops._checks import resolve_axis
+from vx.ops._folding import factors, fits, in_shapes
 from vx.ops._pointwise import require_numbers
 
 
@@ -24,4 +28,17 @@ class AlongAxis(DirectMapOp):
         return x.shape
 
     def permuted(self, perm: Perm) -> Self | None:
-        return replace(self, axis=perm[self.axis])
+        return self._on_axis(perm[self.axis])
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        x, *others = inputs
+        if fits(x.shape):
+            return False
+        axis = resolve_axis(self.axis, x.spec.rank)
+        inner = factors(math.prod(x.shape[:axis])) if axis else ()
+        shape = (*inner, x.shape[axis], *factors(math.prod(x.shape[axis + 1 :])))
+        shapes = [shape, *(other.shape for other in others)]
+        return shape != x.shape and in_shapes(self._on_axis(len(inner)), inputs, shapes, outputs)
+
+    def _on_axis(self, axis: int) -> Self:
+        return replace(self, axis=axis)  # type: ignore[call-arg]

@@ -1,10 +1,16 @@
 """Changes of element type."""
 
+from collections.abc import Sequence
 from typing import Self
 
+from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
 from vx._core.spec import TensorSpec
-from vx._core.types import Perm, Shape
+from vx._core.tensor import Tensor
+from vx._core.types import DataType, Perm, Shape
+
+_FLOAT32 = TensorSpec(DataType.FLOAT32)
+_BYTE_TYPES = {DataType.INT4: DataType.INT8, DataType.UINT4: DataType.UINT8}
 
 
 class _Conversion(DirectMapOp):
@@ -16,14 +22,63 @@ class _Conversion(DirectMapOp):
     def permuted(self, perm: Perm) -> Self:
         return self
 
+    def _through_bytes(self, x: Tensor, y: Tensor) -> bool:
+        """The driver converts 4-bit data only to and from 8-bit data."""
+        if x.datatype.bits == 4:
+            self(DataConvert()(x, out=_as_bytes(x)), out=y)
+        else:
+            DataConvert()(self(x, out=_as_bytes(y)), out=y)
+        return True
+
 
 class DataConvert(_Conversion):
-    """Store the same real values in the output's type and quantization, saturating."""
+    """Store the same real values in the output's type and quantization.
+
+    Values saturate, and a tie goes to the even stored value. As bool, all but zero are true.
+    A 4-bit tensor must be quantized.
+    """
 
     kind = "DATACONVERT"
 
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x,), (y,) = inputs, outputs
+        for packed, other in ((x, y), (y, x)):
+            if packed.datatype.bits == 4 and other.datatype is not _as_bytes(packed).datatype:
+                return self._through_bytes(x, y)
+        types = (x.datatype, y.datatype)
+        if DataType.BOOL8 in types and any(datatype.is_float for datatype in types):
+            Cast()(x, out=y)  # the driver's DATACONVERT refuses
+            return True
+        return False
+
 
 class Cast(_Conversion):
-    """Convert stored values to the output's type, whatever the scales and zero points."""
+    """Convert stored values to the output's type, whatever the scales and zero points.
+
+    Values saturate, and floats become integers by rounding towards zero.
+    As bool, all but zero are true.
+    """
 
     kind = "CAST"
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x,), (y,) = inputs, outputs
+        if 4 in (x.datatype.bits, y.datatype.bits):
+            return self._through_bytes(x, y)
+        if x.datatype.is_float and y.datatype.is_float:
+            DataConvert()(x, out=y)  # CAST would cut the last bits off
+        elif x.datatype is DataType.FLOAT16 and y.datatype in (DataType.INT8, DataType.INT16):
+            self(DataConvert()(x, out=_FLOAT32), out=y)  # CAST would round down
+        else:
+            return False
+        return True
+
+
+def _as_bytes(packed: Tensor) -> TensorSpec:
+    """The 8-bit type in which a 4-bit tensor's stored values mean the same."""
+    if packed.quantization is None:
+        raise UnsupportedError(
+            f"the driver takes {packed.datatype.value} only quantized; "
+            f"give {packed} vx.Quantization.asymmetric(1.0, 0)"
+        )
+    return TensorSpec(_BYTE_TYPES[packed.datatype], quantization=packed.quantization)

@@ -1,12 +1,15 @@
 """Comparisons, and ops on booleans."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, same_encoding
+from vx._core.tensor import Tensor
 from vx._core.types import DataType, Shape
 from vx.ops._checks import broadcast_shape
+from vx.ops._convert import DataConvert
 from vx.ops._pointwise import Binary, Pointwise, require_alike, require_booleans
 
 
@@ -104,3 +107,19 @@ class Select(Pointwise):
         require_booleans(condition=condition)
         require_alike([a, b])
         return replace(a, shape=broadcast_shape(condition, a, b))
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (condition, a, b), (y,) = inputs, outputs
+        if not (same_encoding(a.spec, y.spec) and same_encoding(b.spec, y.spec)):
+            # The driver's own conversion wraps round where it should saturate.
+            like_y = TensorSpec(y.datatype, quantization=y.quantization)
+            a, b = (
+                x if same_encoding(x.spec, y.spec) else DataConvert()(x, out=like_y) for x in (a, b)
+            )
+            self(condition, a, b, out=y)
+        elif y.datatype is DataType.BOOL8:  # the driver refuses
+            both = LogicalAnd()
+            LogicalOr()(both(condition, a), both(LogicalNot()(condition), b), out=y)
+        else:
+            return super().rewrite(inputs, outputs)
+        return True

@@ -1,5 +1,7 @@
 """Mathematical functions of one tensor."""
 
+from vx._core.types import DataType
+from vx.ops._detours import INTEGERS
 from vx.ops._pointwise import Unary
 
 
@@ -7,18 +9,21 @@ class Abs(Unary):
     """`|x|`."""
 
     kind = "ABS"
+    whole = True
 
 
 class Neg(Unary):
     """`-x`."""
 
     kind = "NEG"
+    whole = True
 
 
 class Sign(Unary):
     """-1, 0 or 1, by the sign of `x`."""
 
     kind = "SIGN"
+    whole = True
 
 
 class Floor(Unary):
@@ -43,6 +48,8 @@ class Square(Unary):
     """`x * x`."""
 
     kind = "SQUARE"
+    whole = True
+    widened = (DataType.INT16,)
 
 
 class Sqrt(Unary):
@@ -61,6 +68,7 @@ class Rcp(Unary):
     """`1 / x`."""
 
     kind = "RCP"
+    widened = (DataType.INT16,)
 
 
 class Exp(Unary):
@@ -97,10 +105,11 @@ class Tan(Unary):
     """The tangent of `x`, an angle in radians."""
 
     kind = "TAN"
+    widened = (*INTEGERS, DataType.FLOAT16)
 
 
 class ATan(Unary):
-    """The inverse tangent of `x`, in radians."""
+    """The inverse tangent of `x`, in radians. The driver's float32 result is within 1e-4."""
 
     kind = "ATAN"
 

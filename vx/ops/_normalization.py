@@ -1,15 +1,40 @@
 """Normalization."""
 
-from vx._core.operation import DirectMapOp, Inferred
+import math
+from collections.abc import Sequence
+
+from vx._core.operation import DirectMapOp, Inferred, Operation
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
-from vx._core.types import DataLayout, Shape
+from vx._core.tensor import Tensor
+from vx._core.types import DataLayout, DataType, Perm, Shape
 from vx.ops._along_axis import AlongAxis
 from vx.ops._checks import require, resolve_axis
+from vx.ops._detours import reshaped, through_float32, to_float32
+from vx.ops._folding import factors, fits, in_shapes
 from vx.ops._pointwise import require_numbers
 
 
-class BatchNorm(DirectMapOp):
+class _PerChannel(DirectMapOp):
+    """An op on WHCN data whose other inputs have a value for each channel."""
+
+    def _vector_shape(self, vectors: Sequence[Tensor]) -> Shape:
+        return (vectors[0].spec.size,)
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        x, *vectors = inputs
+        if _with_plain_vectors(self, inputs, outputs, self._vector_shape(vectors)):
+            return True
+        if x.spec.rank == 4 and fits(x.shape):
+            return False
+        *plane, channels, batch = x.shape
+        width, *rest = factors(math.prod(plane))
+        shape = (width, math.prod(rest), channels, batch)
+        shapes = [shape, *(vector.shape for vector in vectors)]
+        return shape != x.shape and in_shapes(self, inputs, shapes, outputs)
+
+
+class BatchNorm(_PerChannel):
     """`(x - mean) / sqrt(variance + eps) * gamma + beta`.
 
     Inputs: `x`, then `mean`, `variance`, `gamma` and `beta`, each with a value for every channel.
@@ -36,8 +61,13 @@ class BatchNorm(DirectMapOp):
     def nn_param(self) -> Params:
         return {"eps": self.eps}
 
+    def _vector_shape(self, vectors: Sequence[Tensor]) -> Shape:
+        # The driver broadcasts vectors that are not all constant.
+        size = vectors[0].spec.size
+        return (size,) if all(vector.is_const_tensor for vector in vectors) else (1, 1, size, 1)
 
-class InstanceNormalization(DirectMapOp):
+
+class InstanceNormalization(_PerChannel):
     """Bring each channel of each sample to mean 0 and variance 1, then apply `* gamma + beta`.
 
     Inputs: `x` (WCN, WHCN or WHDCN), then `beta` before `gamma`, with a value for every channel.
@@ -57,7 +87,7 @@ class InstanceNormalization(DirectMapOp):
         return {"eps": self.eps}
 
 
-class LayerNormalization(DirectMapOp):
+class LayerNormalization(AlongAxis):
     """Bring each line along `axis` to mean 0 and variance 1, then apply `* gamma + beta`.
 
     Inputs: `x`, then `beta` before `gamma`, each with a value for every index of `axis`.
@@ -68,16 +98,27 @@ class LayerNormalization(DirectMapOp):
     axis: int
     eps: float = 1e-5
 
-    def infer(self, x: TensorSpec, beta: TensorSpec, gamma: TensorSpec) -> Shape:
+    def infer(self, x: TensorSpec, beta: TensorSpec, gamma: TensorSpec) -> Shape:  # type: ignore[override]
         _check_affine(x, resolve_axis(self.axis, x.rank), self.eps, beta=beta, gamma=gamma)
         return x.shape
 
     def nn_param(self, x: TensorSpec) -> Params:
         return {"axis": resolve_axis(self.axis, x.rank), "eps": self.eps}
 
+    def permuted(self, perm: Perm) -> None:
+        return None  # the driver is fastest on axis 0, where models normalize
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        x = inputs[0]
+        if x.quantization:  # the driver's quantized shaders get the variance wrong
+            return through_float32(self, inputs, outputs)
+        axis = resolve_axis(self.axis, x.spec.rank)
+        shape = (1,) * axis + (x.shape[axis],)
+        return super().rewrite(inputs, outputs) or _with_plain_vectors(self, inputs, outputs, shape)
+
 
 class L2Normalization(AlongAxis):
-    """Scale each line along `axis` to a Euclidean length of 1."""
+    """Scale each line along `axis` to a Euclidean length of 1, taking it to be at least 1e-6."""
 
     kind, member = "L2_NORMALIZE", "l2_normalize"
 
@@ -90,7 +131,7 @@ class L2Normalization(AlongAxis):
 class LocalResponseNormalization(AlongAxis):
     """`x / (bias + alpha * s) ** beta`, where `s` sums the squares of `size` neighbours on `axis`.
 
-    The window is centred on the element. Unlike ONNX's, `alpha` is not divided by `size`.
+    The window reaches `size // 2` each way. Unlike ONNX's, `alpha` is not divided by `size`.
     """
 
     kind, member = "LRN2", "lrn"
@@ -117,6 +158,17 @@ class LocalResponseNormalization(AlongAxis):
 
 
 LRN = LocalResponseNormalization
+
+
+def _with_plain_vectors(
+    op: Operation, inputs: Sequence[Tensor], outputs: Sequence[Tensor], shape: Shape
+) -> bool:
+    """Bring all inputs but the first to float32 and `shape`, unless they are so already."""
+    x, *vectors = inputs
+    if all(vector.datatype is DataType.FLOAT32 and vector.shape == shape for vector in vectors):
+        return False
+    op.apply(x, *(reshaped(to_float32(vector), shape) for vector in vectors), out=outputs)
+    return True
 
 
 def _check_affine(x: TensorSpec, axis: int, eps: float, **vectors: TensorSpec) -> None:

@@ -1,13 +1,23 @@
 """Ops that run along one axis to rank or to accumulate its elements."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
-from vx._core.operation import Inferred, ManyOutputs
+import numpy as np
+
+from vx._core.operation import CompositeOp, Inferred, ManyOutputs
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
 from vx._core.types import DataType, Perm
 from vx.ops._along_axis import AlongAxis
 from vx.ops._checks import perm_without, require, resolve_axis
+from vx.ops._convert import DataConvert
+from vx.ops._detours import through_float32, to_float32
+from vx.ops._elementwise import Sub
+from vx.ops._slice import Reverse
 
 
 class _Arg(AlongAxis):
@@ -37,8 +47,8 @@ class ArgMin(_Arg):
     kind, member = "ARGMIN", "argmin"
 
 
-class Topk(ManyOutputs, AlongAxis):
-    """Two outputs: the `k` greatest values along `axis`, sorted, and their int32 indices."""
+class _LastTopk(ManyOutputs, AlongAxis):
+    """ovxlib's TOPK, which ranks the last of equal values first."""
 
     kind, member = "TOPK", "topk"
     keeps_scale = True
@@ -56,6 +66,36 @@ class Topk(ManyOutputs, AlongAxis):
 
     def nn_param(self, x: TensorSpec) -> Params:
         return {"k": self.k, "axis": resolve_axis(self.axis, x.rank)}
+
+
+class Topk(ManyOutputs, CompositeOp):
+    """Two outputs: the `k` greatest values along `axis`, sorted, and their int32 indices.
+
+    Of equal values the first comes first, as in TFLite and ONNX.
+    """
+
+    keeps_scale = True
+
+    k: int
+    axis: int = 0
+
+    def infer(self, x: TensorSpec) -> list[TensorSpec]:
+        return _LastTopk(self.k, self.axis).infer(x)
+
+    def permuted(self, perm: Perm) -> Self:
+        return replace(self, axis=perm[self.axis])
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        (x,), (values, indices) = inputs, outputs
+        backwards = Reverse([self.axis])(x)
+        if x.datatype is not DataType.INT32:
+            # The driver pads a line with its type's least value, and may then pick the padding.
+            backwards = to_float32(backwards)
+        best, from_the_end = _LastTopk(self.k, self.axis).apply(backwards)
+        if not values.is_placeholder:
+            DataConvert()(best, out=values)
+        if not indices.is_placeholder:
+            Sub()(np.array([x.shape[self.axis] - 1], np.int32), from_the_end, out=indices)
 
 
 class CumSum(AlongAxis):
@@ -78,3 +118,12 @@ class CumSum(AlongAxis):
     def nn_param(self, x: TensorSpec) -> Params:
         axis = resolve_axis(self.axis, x.rank)
         return {"axis": axis, "exclusive": self.exclusive, "reverse": self.reverse}
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x,) = inputs
+        innermost = math.prod(x.shape[: resolve_axis(self.axis, x.spec.rank)]) == 1
+        # There the driver's 8- and 16-bit shaders get both flags wrong, and crash on int16.
+        faulty = self.exclusive or self.reverse or x.datatype is DataType.INT16
+        if innermost and faulty and x.datatype.bits < 32:
+            return through_float32(self, inputs, outputs, [x.datatype])
+        return super().rewrite(inputs, outputs)

@@ -1,0 +1,64 @@
+"""Refold tensors into shapes that the driver computes rightly.
+
+Its shaders address a tensor as an image of up to 4 axes, each of up to 65,535 elements. Past
+either limit, many of them leave part of the output unwritten and report success.
+"""
+
+import itertools
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from vx._core.errors import UnsupportedError
+from vx._core.operation import Operation
+from vx._core.tensor import Tensor
+from vx._core.types import Shape
+from vx.ops._detours import reshaped
+from vx.ops._shape import Reshape
+
+MAX_AXES = 4
+MAX_SIZE = 65_535
+
+Role = TypeVar("Role", bound=Hashable)
+
+
+def fits(shape: Shape) -> bool:
+    return len(shape) <= MAX_AXES and max(shape, default=1) <= MAX_SIZE
+
+
+def fold(shape: Shape, roles: Sequence[Role]) -> list[tuple[int, Role]]:
+    """Merge neighbouring axes that have the same role, and split what is then too long."""
+    axes = [(size, role) for size, role in zip(shape, roles, strict=True) if size > 1]
+    return [
+        (size, role)
+        for role, run in itertools.groupby(axes, key=lambda axis: axis[1])
+        for size in factors(math.prod(size for size, _ in run))
+    ]
+
+
+def factors(size: int) -> Shape:
+    """Sizes within the limit whose product is `size`."""
+    if size <= MAX_SIZE:
+        return (size,)
+    first = next((n for n in range(MAX_SIZE, 1, -1) if size % n == 0), None)
+    if first is None:
+        raise UnsupportedError(
+            f"the driver takes axes of up to {MAX_SIZE:,} elements, and {size:,} does not split "
+            "into such factors; pad the axis to a rounder size"
+        )
+    return (first, *factors(size // first))
+
+
+def in_shapes(
+    op: Operation, inputs: Sequence[Tensor], shapes: Sequence[Shape], outputs: Sequence[Tensor]
+) -> bool:
+    """Apply `op` to the inputs in `shapes`, and reshape its results into `outputs`."""
+    results = op.apply(
+        *map(reshaped, inputs, shapes),
+        out=[replace(y.spec.as_transient_spec(), shape=()) for y in outputs],
+    )
+    for result, y in zip(results, outputs, strict=True):
+        if not y.is_placeholder:
+            Reshape(y.shape)(result, out=y)
+    return True
