@@ -17,7 +17,7 @@ class Pointwise(DirectMapOp):
     widened: ClassVar[tuple[DataType, ...]] = ()
     """Types that the driver refuses for this op, or computes several steps off."""
 
-    def permuted(self, perm: Perm) -> Self:
+    def permuted(self, perm: Perm) -> Self | None:
         return self
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
