@@ -84,8 +84,7 @@ def _bin_weights(
 
 @kernel("ROI_POOL")
 def roi_pool(x: Array, rois: Array, *, scale: float, size: Sizes) -> Array:
-    scaled = rois[:, 1:] * np.float32(scale)
-    corners = np.trunc(scaled + np.copysign(0.5, scaled)).astype(np.int64)
+    corners = np.rint(rois[:, 1:] * np.float32(scale)).astype(np.int64)
     y = np.zeros((len(rois), size[1], size[0], x.shape[1]), np.float32)
     images = _images(channel_last(x), np.rint(rois[:, 0]))
     for region, image, (left, top, right, bottom) in zip(y, images, corners, strict=True):

@@ -79,9 +79,9 @@ CASES = [
         BOTH,
     ),
     Case(
-        ops.RoiPool("max", 0.5, [3, 2]),
+        ops.RoiPool("max", 0.4, [3, 2]),
         [X, In(data=np.column_stack([IMAGES, BOXES]), datatype="float32")],
-        onnx_op("MaxRoiPool", pooled_shape=[2, 3], spatial_scale=0.5),
+        onnx_op("MaxRoiPool", pooled_shape=[2, 3], spatial_scale=0.4),
         steps=0,
     ),
     Case(

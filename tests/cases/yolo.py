@@ -23,4 +23,5 @@ def decode(coarse, fine, coarse_grid, fine_grid):
 HEADS = [In((1, 255, size, size), -3, 1) for size in (13, 26)]
 GRIDS = [In(data=np.indices((size, size))[None, ::-1], const=True) for size in (13, 26)]
 
-CASES = [Case(ops.TinyYolov4Postprocess(), HEADS + GRIDS, decode, ["uint8"])]
+# The sigmoids pass through steps of 1/256, which is two steps of the scores here.
+CASES = [Case(ops.TinyYolov4Postprocess(), HEADS + GRIDS, decode, ["uint8"], steps=2)]

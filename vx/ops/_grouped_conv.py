@@ -7,6 +7,7 @@ from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import DataLayout, Shape
+from vx.ops._batch import image_by_image
 from vx.ops._checks import require, require_rank
 from vx.ops._conv import Conv2d
 from vx.ops._enums import PadType
@@ -53,10 +54,12 @@ class GroupedConv2d(DirectMapOp):
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         x, kernel, *bias = inputs
         *ksize, depth, channels = kernel.shape
+        if self.group_number > 1 and depth > 1:
+            if x.shape[3] > 1 and x.datatype.is_float:  # the driver misplaces all but one image
+                return image_by_image(self, [x], [kernel, *bias], outputs[0])
+            return rewrite_bias(self, inputs, outputs, channels)
         multiplier = 0
         if self.group_number > 1:
-            if depth > 1:
-                return rewrite_bias(self, inputs, outputs, channels)
             # ovxlib makes a node of each group, and hundreds of them break the driver.
             multiplier = channels // self.group_number
             kernel = reshape_weights(kernel, (*ksize, channels, 1), channel_dim=2)

@@ -68,7 +68,8 @@ class RoiPool(DirectMapOp):
 
     Inputs: `x` (W, H, C, N); `rois` (5, R), each (batch index, left, top, right, bottom), with
     both corners included. `scale` turns them into pixels of `x`. The output is (*size, C, R).
-    `type` must be MAX. This is ONNX's MaxRoiPool.
+    `type` must be MAX. This is ONNX's MaxRoiPool, but a corner halfway between pixels goes to
+    the even one.
     """
 
     kind, member = "ROI_POOL", "roi_pool"
@@ -85,6 +86,12 @@ class RoiPool(DirectMapOp):
         _require_positive("scale", self.scale)
         require_sizes("size", self.size, 2, least=1)
         return (*self.size, x.shape[2], count)
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        x, rois, y = (tensor.datatype.value for tensor in (*inputs, *outputs))
+        if x == y and x in ("float32", "float16", "uint8") and rois in (x, "float32"):
+            return False
+        return through_float32(self, inputs, outputs)  # ovxlib refuses most other types
 
     def nn_param(self) -> Params:
         return {"type": self.type.value, "scale": self.scale, "size": self.size}

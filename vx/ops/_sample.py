@@ -10,12 +10,12 @@ from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, Shape
+from vx.ops._batch import image_by_image
 from vx.ops._checks import require, require_rank
 from vx.ops._dense import FullyConnected, Matmul
 from vx.ops._detours import through_float32, to_float32
 from vx.ops._elementwise import Add, Multiply
 from vx.ops._enums import PadMode, ResizeType
-from vx.ops._join import Concat, Split
 from vx.ops._math import Round
 from vx.ops._shape import Reshape
 from vx.ops._window import require_real
@@ -63,11 +63,8 @@ class GridSample(DirectMapOp):
             replace(self, mode=ResizeType.BILINEAR)(x, self._snapped(grid, x.shape[:2]), out=y)
         elif (x.datatype.value, grid.datatype.value, y.datatype.value) not in _NATIVE_TYPES:
             through_float32(self, inputs, outputs)
-        elif x.shape[3] > 1:  # the driver samples only the first image
-            split = Split(3, (1,) * x.shape[3])
-            one = replace(y.spec.as_transient_spec(), shape=(*y.shape[:3], 1))
-            pairs = zip(split(x), split(grid), strict=True)
-            Concat(3)(*(self(*pair, out=one) for pair in pairs), out=y)
+        elif x.shape[3] > 1:  # ovxlib's own shaders sample only the first image
+            image_by_image(self, inputs, [], y)
         else:
             return False
         return True

@@ -18,7 +18,7 @@ class TinyYolov4Postprocess(ManyOutputs, DirectMapOp):
     `fine_grid` (26, 26, 2, 1), which hold each cell's column, then its row.
     Outputs: scores (80, 2535, 1), and boxes (4, 2535, 1) as (centre x, centre y, width, height)
     in pixels. Boxes run by head, fine first, then by anchor, then by cell.
-    Every tensor is quantized uint8.
+    Every tensor is quantized uint8, and a score is the product of two sigmoids rounded to 1/256.
     """
 
     kind = "CUSTOM_TINY_YOLOV4_POSTPROCESS"
