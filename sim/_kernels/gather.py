@@ -9,7 +9,7 @@ from vx.sim._registry import kernel
 
 @kernel("GATHER", moves_data=True)
 def gather(x: Array, indices: Array, *, axis: int, batch_dims: int) -> Array:
-    indices = checked(indices, x.shape[~axis])
+    indices = checked(indices, x.shape[~axis], from_end=True)
     if not batch_dims:
         return np.take(x, indices, ~axis)
     batch = math.prod(x.shape[:batch_dims])
@@ -20,7 +20,7 @@ def gather(x: Array, indices: Array, *, axis: int, batch_dims: int) -> Array:
 @kernel("GATHER_ELEMENTS", moves_data=True)
 def gather_elements(x: Array, indices: Array, *, axis: int) -> Array:
     positions: list[Array] = list(np.indices(indices.shape, sparse=True))
-    positions[~axis] = checked(indices, x.shape[~axis])
+    positions[~axis] = checked(indices, x.shape[~axis], from_end=True)
     return x[tuple(positions)]
 
 

@@ -15,6 +15,8 @@ from vx._core.types import TensorAttribute
 from vx._passes.check import check
 from vx._passes.layout import layout_inference
 
+_MAX_DRIVER_RANK = 6
+
 
 def lower(graph: Graph) -> Lowered:
     order = check(graph)
@@ -146,6 +148,11 @@ class _Lowering:
 
     def _value(self, tensor: Tensor) -> Value:
         if tensor not in self._values:
+            if tensor.spec.rank > _MAX_DRIVER_RANK:
+                raise UnsupportedError(
+                    f"{tensor} has shape {tensor.shape}, and the driver takes up to "
+                    f"{_MAX_DRIVER_RANK} axes; merge some"
+                )
             spec = replace(tensor.spec, shape=tensor.shape or (1,))  # ovxlib has no rank 0
             data = None if tensor._data is None else tensor._data.reshape(spec.array_shape)
             self._values[tensor] = Value(tensor.name, spec, data)

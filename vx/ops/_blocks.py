@@ -4,15 +4,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
+
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
 from vx._core.types import DataLayout, Perm, Shape
 from vx.ops._checks import require, require_rank, require_sizes, resolve_axis
 from vx.ops._enums import DepthToSpaceMode
-from vx.ops._shape import _Rearrangement
+from vx.ops._moving import (
+    Move,
+    copies_wrongly,
+    is_wide_integer,
+    refuse_oversized,
+    take,
+)
+from vx.ops._shape import Reshape, Transpose
 
 
-class DepthToSpace(_Rearrangement):
+class _Blocks(Move):
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        refuse_oversized(*inputs, y)
+        return is_wide_integer(y) and self.move_exactly(inputs[0], y)
+
+    def move_exactly(self, x: Tensor, y: Tensor) -> bool:
+        """Write `y` another way, if the driver's op refuses or rounds int32."""
+        return False
+
+
+class DepthToSpace(_Blocks):
     """Spread channels over square blocks: (W, H, C, N) becomes (W * b, H * b, C / b², N).
 
     In mode DCR the channels of one output pixel lie together in the input, as in TensorFlow.
@@ -35,8 +55,14 @@ class DepthToSpace(_Rearrangement):
     def nn_param(self) -> Params:
         return {"block_size": self.block_size, "mode": self.mode.value}
 
+    def move_exactly(self, x: Tensor, y: Tensor) -> bool:
+        if self.mode is DepthToSpaceMode.CRD:
+            return False
+        (width, height, _, batch), block = x.shape, self.block_size
+        return _shuffle(x, (width, height, -1, block, block, batch), (3, 0, 4, 1, 2, 5), y)
 
-class SpaceToDepth(_Rearrangement):
+
+class SpaceToDepth(_Blocks):
     """Fold blocks into channels: (W, H, C, N) becomes (W / bw, H / bh, C * bw * bh, N).
 
     `block_size` is (bw, bh). It undoes `DepthToSpace` in mode DCR.
@@ -57,8 +83,12 @@ class SpaceToDepth(_Rearrangement):
     def nn_param(self) -> Params:
         return {"block_size": self.block_size}
 
+    def move_exactly(self, x: Tensor, y: Tensor) -> bool:
+        (across, down), (columns, rows, _, batch) = self.block_size, y.shape
+        return _shuffle(x, (across, columns, down, rows, -1, batch), (1, 3, 4, 0, 2, 5), y)
 
-class Reorg(_Rearrangement):
+
+class Reorg(_Blocks):
     """YOLOv2's layer: (W, H, C, N) becomes (W / s, H / s, C * s², N), for the `stride` s.
 
     The elements come in Darknet's order, which is not `SpaceToDepth`'s. s² must divide C.
@@ -77,8 +107,12 @@ class Reorg(_Rearrangement):
     def nn_param(self) -> Params:
         return {"stride": self.stride}
 
+    def move_exactly(self, x: Tensor, y: Tensor) -> bool:
+        (width, height, _, batch), stride = x.shape, self.stride
+        return _shuffle(x, (stride, width, stride, height, -1, batch), (1, 3, 4, 0, 2, 5), y)
 
-class Space2Batch(_Rearrangement):
+
+class Space2Batch(_Blocks):
     """Pad an image (W, H, C, N) with zeros, and make one image of each position in a block.
 
     `block_size` is (width, height) and `pad` is (left, right, top, bottom).
@@ -103,7 +137,7 @@ class Space2Batch(_Rearrangement):
         return {"block_size": self.block_size, "block_size_num": 2, "pad": self.pad}
 
 
-class Batch2Space(_Rearrangement):
+class Batch2Space(_Blocks):
     """Interleave the images of a batch (W, H, C, N), then crop: the inverse of `Space2Batch`.
 
     `block_size` is (width, height) and `crop` is (left, right, top, bottom).
@@ -127,7 +161,7 @@ class Batch2Space(_Rearrangement):
         return {"block_size": self.block_size, "block_size_num": 2, "crop": self.crop}
 
 
-class ShuffleChannel(_Rearrangement):
+class ShuffleChannel(Move):
     """Cut axis `index_axis` into `num_groups` groups, and take one element from each in turn."""
 
     kind, member = "SHUFFLECHANNEL", "shufflechannel"
@@ -146,6 +180,19 @@ class ShuffleChannel(_Rearrangement):
 
     def permuted(self, perm: Perm) -> Self:
         return replace(self, index_axis=perm[self.index_axis])
+
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        (x,) = inputs
+        if not copies_wrongly(x, y):
+            return False
+        groups = np.arange(x.shape[self.index_axis]).reshape(self.num_groups, -1)
+        take(x, self.index_axis, groups.T.ravel(), y)
+        return True
+
+
+def _shuffle(x: Tensor, blocks: Shape, perm: Perm, y: Tensor) -> bool:
+    Reshape(y.shape)(Transpose(perm)(Reshape(blocks)(x)), out=y)
+    return True
 
 
 def _image_shape(x: TensorSpec) -> Shape:

@@ -1,29 +1,41 @@
 """Ops that read a tensor at positions given by another."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from vx._core.operation import CompositeOp, DirectMapOp, ManyOutputs
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor
-from vx._core.types import DataType, Shape
+from vx._core.types import DataType, Shape, invert
 from vx.ops._checks import require, require_rank, resolve_axis, splice
-from vx.ops._indices import require_indices, split_coordinates
+from vx.ops._convert import DataConvert
+from vx.ops._detours import reshaped
+from vx.ops._indices import as_int32, require_indices, row_numbers, split_coordinates
+from vx.ops._moving import (
+    MAX_AXIS_SIZE,
+    Move,
+    Take,
+    converted,
+    is_oversized,
+    is_wide_integer,
+    refuse_oversized,
+)
+from vx.ops._pad import Pad
+from vx.ops._shape import Reshape, Transpose
+from vx.ops._slice import Slice
 
 
-class Gather(DirectMapOp):
+class Gather(Take):
     """Take the slices of `x` along `axis` that `indices` name. Its axes replace that axis.
 
     The outermost `batch_dims` axes of both inputs are a batch, in which each entry has its own
-    indices.
+    indices. A negative index counts from the end. For one outside the axis, the simulator raises
+    `GraphError` and the NPU's result is undefined.
     """
-
-    kind, member = "GATHER", "gather"
-    keeps_scale = True
-
-    axis: int
-    batch_dims: int = 0
 
     def infer(self, x: TensorSpec, indices: TensorSpec) -> Shape:
         require_indices("indices", indices)
@@ -39,20 +51,29 @@ class Gather(DirectMapOp):
             indices.shape[own:] == x.shape[x.rank - self.batch_dims :],
             f"the inputs differ on their outermost {self.batch_dims} axes; give both one batch",
         )
-        return splice(x.shape, axis, *indices.shape[:own])
+        return super().infer(x, indices)
 
-    def nn_param(self, x: TensorSpec) -> Params:
-        return {"axis": self.axis % x.rank, "batch_dims": self.batch_dims}
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        x, indices = inputs
+        if indices.datatype is not DataType.INT32:
+            self(x, as_int32(indices), out=y)
+            return True
+        if self.batch_dims < 2:
+            return False
+        # The driver takes a batch of one axis.
+        batch = math.prod(x.shape[-self.batch_dims :])
+        entries = (reshaped(t, (*t.shape[: -self.batch_dims], batch)) for t in inputs)
+        Reshape(y.shape)(Take(self.axis % x.spec.rank, 1)(*entries), out=y)
+        return True
 
 
-class GatherElements(DirectMapOp):
+class GatherElements(Move):
     """For each element of `indices`, take the element of `x` at that position along `axis`.
 
-    Both have one rank, and the output has the shape of `indices`.
+    Both have one rank, and the output has the shape of `indices`. Indices are as for `Gather`.
     """
 
     kind, member = "GATHER_ELEMENTS", "gather_elements"
-    keeps_scale = True
 
     axis: int
 
@@ -70,8 +91,25 @@ class GatherElements(DirectMapOp):
     def nn_param(self, x: TensorSpec) -> Params:
         return {"axis": self.axis % x.rank}
 
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        x, indices = inputs
+        rank, axis = x.spec.rank, self.axis % x.spec.rank
+        reached = splice(indices.shape, axis, x.shape[axis])
+        if indices.datatype is not DataType.INT32:
+            self(x, as_int32(indices), out=y)
+        elif reached != x.shape:  # the driver assumes that the other axes agree
+            self(Slice(rank, (0,) * rank, reached)(x), indices, out=y)
+        elif is_wide_integer(y) or is_oversized(x, y):
+            # Each line along the axis becomes an entry of a batch.
+            perm = (axis, *splice(tuple(range(rank)), axis))
+            lines = Gather(0, rank - 1)(*map(Transpose(perm), inputs))
+            Transpose(invert(perm))(lines, out=y)
+        else:
+            return False
+        return True
 
-class GatherNd(DirectMapOp):
+
+class GatherNd(Move):
     """Take the slices of `x` that `indices` name by coordinates on its outermost axes.
 
     The innermost axis of `indices` holds each slice's coordinates, innermost first: the reverse
@@ -79,11 +117,25 @@ class GatherNd(DirectMapOp):
     """
 
     kind = "GATHER_ND"
-    keeps_scale = True
 
     def infer(self, x: TensorSpec, indices: TensorSpec) -> Shape:
         block, positions = split_coordinates(x.shape, indices)
         return block + positions
+
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        x, indices = inputs
+        if indices.datatype is not DataType.INT32:
+            self(x, as_int32(indices), out=y)
+            return True
+        block, _ = split_coordinates(x.shape, indices.spec)
+        sizes, width = x.shape[len(block) :], math.prod(block)
+        # The driver takes three coordinates, and sees `x` and the result as images.
+        images = (width * sizes[0], *sizes[1:], y.spec.size // width)
+        if len(sizes) <= 3 and max(images) <= MAX_AXIS_SIZE and not is_wide_integer(y):
+            return False
+        rows = reshaped(x, (width, math.prod(sizes)))
+        Reshape(y.shape)(Take(1)(rows, row_numbers(indices, sizes)), out=y)
+        return True
 
 
 class EmbeddingLookup(CompositeOp):
@@ -117,6 +169,37 @@ class HashtableLookup(ManyOutputs, DirectMapOp):
             f"'keys' has shape {keys.shape}; give one key for each of the {values.shape[-1]} rows",
         )
         return [rows, TensorSpec(DataType.UINT8, lookups.shape)]
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (lookups, keys, values), (rows, hits) = inputs, outputs
+        refuse_oversized(lookups, keys)
+        if _suits_the_driver(inputs, outputs):
+            return False
+        # Look up row numbers from 1. A miss gives 0, which names a row of zeros put in front.
+        numbers = np.arange(1, keys.spec.size + 1, dtype=np.float32)[:, None]
+        found, flags = self(as_int32(lookups), as_int32(keys), numbers)
+        if not rows.is_placeholder:
+            none = (0,) * values.spec.rank
+            table = Pad((*none[1:], 1), none)(values)
+            index = converted(Reshape([-1])(found), TensorSpec(DataType.INT32))
+            Take(-1)(table, index, out=rows)
+        if not hits.is_placeholder:
+            DataConvert()(flags, out=hits)
+        return True
+
+
+def _suits_the_driver(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+    """It takes few types, and for a miss stores 0 whatever the zero point."""
+    (lookups, keys, values), (rows, hits) = inputs, outputs
+    return (
+        lookups.datatype is keys.datatype is DataType.INT32
+        and not (rows.is_placeholder or hits.is_placeholder)
+        and values.datatype.is_float
+        and values.spec.rank == 2
+        and not is_oversized(values)
+        and same_encoding(values.spec, rows.spec)
+        and same_encoding(hits.spec, TensorSpec(DataType.UINT8))
+    )
 
 
 def _rows(lookups: TensorSpec, name: str, table: TensorSpec) -> TensorSpec:

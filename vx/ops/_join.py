@@ -5,13 +5,24 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Self
 
+import numpy as np
+
 from vx._core.operation import CompositeOp, DirectMapOp, ManyOutputs
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
-from vx._core.types import Perm, Shape
+from vx._core.types import DataType, Perm, Shape
 from vx.ops._checks import perm_without, require, resolve_axis, splice
-from vx.ops._shape import Reshape, reshaped_result
+from vx.ops._convert import DataConvert
+from vx.ops._moving import (
+    converted,
+    in_whole_bytes,
+    is_oversized,
+    is_wide_integer,
+    refuse_per_channel,
+    take,
+)
+from vx.ops._shape import Reshape, fold_around, reshaped_result
 from vx.ops._slice import slice_along
 
 
@@ -45,10 +56,45 @@ class Concat(DirectMapOp):
         return replace(self, axis=perm[self.axis])
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (y,) = outputs
+        axis = self.axis % y.spec.rank
+        refuse_per_channel(y)
         if len(inputs) == 1:
-            Reshape(outputs[0].shape)(*inputs, out=outputs[0])
-            return True
+            Reshape(y.shape)(*inputs, out=y)
+        elif y.datatype.bits == 4 or (y.datatype is DataType.BOOL8 and is_oversized(y)):
+            wide = in_whole_bytes(y.spec)
+            DataConvert()(self(*(converted(x, wide) for x in inputs)), out=y)
+        elif any(x.datatype is not y.datatype or is_per_channel(x.spec) for x in inputs):
+            self(*(converted(x, y.spec) for x in inputs), out=y)
+        elif is_oversized(y) or is_wide_integer(y):
+            _join_by_gather([converted(x, y.spec) for x in inputs], axis, y)
+        elif y.spec.rank > 4:
+            with reshaped_result(y, fold_around(y.shape, axis)) as result:
+                Concat(1)(*(Reshape(fold_around(x.shape, axis))(x) for x in inputs), out=result)
+        else:
+            return False
+        return True
+
+
+class _Adjoin(Concat):
+    """Concat of fresh transients on their outermost axis, which the driver does without a copy."""
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         return False
+
+
+def _join_by_gather(inputs: Sequence[Tensor], axis: int, y: Tensor) -> None:
+    """Lay the inputs' rows end to end, then pick them in the output's order."""
+    width, _, outer = fold_around(y.shape, axis)
+    counts = [x.shape[axis] * outer for x in inputs]
+    rows = [
+        take(Reshape((width, count))(x), 1, range(count))
+        for x, count in zip(inputs, counts, strict=True)
+    ]
+    bounds = pairwise(accumulate(counts, initial=0))
+    order = np.hstack([np.arange(*pair).reshape(outer, -1) for pair in bounds])
+    with reshaped_result(y, (width, order.size)) as result:
+        take(_Adjoin(1)(*rows), 1, order.ravel(), result)
 
 
 class Stack(CompositeOp):

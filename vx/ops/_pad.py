@@ -1,28 +1,42 @@
 """Padding."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
-from vx._core.operation import CompositeOp, DirectMapOp
+import numpy as np
+
+from vx._core.operation import CompositeOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor
-from vx._core.types import Perm, Shape
-from vx.ops._checks import permute_list, require, require_per_axis, require_sizes
+from vx._core.types import Array, Perm, Shape
+from vx.ops._checks import permute_list, require, require_per_axis, require_sizes, splice
 from vx.ops._enums import PadMode
+from vx.ops._join import Concat
+from vx.ops._moving import (
+    Move,
+    converted,
+    copies_wrongly,
+    in_whole_bytes,
+    take_on_each_axis,
+)
+from vx.ops._shape import Reshape
 from vx.ops._slice import Slice
 
 
-class _Pad(DirectMapOp):
-    keeps_scale = True
-
+class _Pad(Move):
     front_size: Sequence[int]
     back_size: Sequence[int]
     const_val: float = 0
     mode: PadMode = PadMode.CONSTANT
 
     def infer(self, x: TensorSpec) -> Shape:
+        require(
+            not (math.isnan(self.const_val) and x.datatype.is_integer),
+            f"const_val is NaN, which {x.datatype.value} cannot hold; give a number",
+        )
         for name, sizes in (("front_size", self.front_size), ("back_size", self.back_size)):
             require_per_axis(name, sizes, x)
             require_sizes(name, sizes, x.rank, least=0)
@@ -46,6 +60,55 @@ class _Pad(DirectMapOp):
     def permuted(self, perm: Perm) -> Self:
         front, back = permute_list(self.front_size, perm), permute_list(self.back_size, perm)
         return replace(self, front_size=front, back_size=back)
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x,), (y,) = inputs, outputs
+        carrier = in_whole_bytes(y.spec)
+        if same_encoding(x.spec, y.spec) or same_encoding(x.spec, carrier):
+            return super().rewrite(inputs, outputs)
+        # Converting first keeps a `const_val` that only the output's range holds.
+        self(converted(x, carrier), out=y)
+        return True
+
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        (x,) = inputs
+        if x.shape == y.shape:
+            Reshape(y.shape)(x, out=y)
+        elif copies_wrongly(x, y) and self.mode is PadMode.CONSTANT:
+            self._join_borders(x, y)
+        elif copies_wrongly(x, y):
+            take_on_each_axis(x, self._positions(x.shape), y)
+        elif (fill := _within_range(self.const_val, y.spec)) != self.const_val:
+            # A value outside the range crashes the driver.
+            PadV2(self.front_size, self.back_size, fill, self.mode)(x, out=y)
+        else:
+            return False
+        return True
+
+    def _positions(self, shape: Shape) -> list[Array]:
+        axes = zip(self.front_size, shape, self.back_size, strict=True)
+        mode: Any = self.mode.name.lower()
+        return [np.pad(np.arange(size), (front, back), mode) for front, size, back in axes]
+
+    def _join_borders(self, x: Tensor, y: Tensor) -> None:
+        def borders(axis: int, size: int) -> list[Tensor]:
+            if not size:
+                return []
+            spec = replace(x.spec.as_transient_spec(), shape=splice(x.shape, axis, size))
+            stored = spec.quantize(np.full(spec.array_shape, self.const_val))
+            return [x.graph.create_tensor(spec, stored)]
+
+        axes = [axis for axis in range(x.spec.rank) if x.shape[axis] != y.shape[axis]]
+        for axis in axes:
+            parts = [*borders(axis, self.front_size[axis]), x, *borders(axis, self.back_size[axis])]
+            x = Concat(axis)(*parts, out=y if axis == axes[-1] else None)
+
+
+def _within_range(value: float, spec: TensorSpec) -> float:
+    if not spec.datatype.is_integer:
+        return value
+    least, most = spec.dequantize(spec.datatype.limits).tolist()
+    return float(min(max(value, least), most))
 
 
 class Pad(_Pad):

@@ -21,13 +21,21 @@ from vx.ops._checks import (
     resolve_axis,
     splice,
 )
-from vx.ops._shape import Reshape, Transpose, _Rearrangement
+from vx.ops._moving import (
+    Move,
+    copies_wrongly,
+    take,
+    take_on_each_axis,
+)
+from vx.ops._pad import Pad
+from vx.ops._shape import Reshape, Transpose
 
 
-class Tile(_Rearrangement):
+class Tile(Move):
     """Repeat the whole input `multiples[i]` times along each axis `i`, innermost first."""
 
     kind, member = "TILE", "tile"
+    moves_bool = True
 
     multiples: Sequence[int]
 
@@ -41,6 +49,16 @@ class Tile(_Rearrangement):
 
     def permuted(self, perm: Perm) -> Self:
         return replace(self, multiples=permute_list(self.multiples, perm))
+
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        (x,) = inputs
+        if x.shape == y.shape:
+            Reshape(y.shape)(x, out=y)
+            return True
+        if not copies_wrongly(x, y):
+            return False
+        positions = [np.arange(full) % size for size, full in zip(x.shape, y.shape, strict=True)]
+        return take_on_each_axis(x, positions, y)
 
 
 class Broadcast(CompositeOp):
@@ -87,7 +105,7 @@ class Broadcast(CompositeOp):
         return [resolve_axis(axis, len(self.shape)) for axis in self.dimensions or range(x.rank)]
 
 
-class SignalFrame(_Rearrangement):
+class SignalFrame(Move):
     """Cut `axis` into frames of `window_length` that start `step` apart.
 
     The axis becomes two: (window_length, frames). With `pad_end`, frames start up to the signal's
@@ -122,6 +140,17 @@ class SignalFrame(_Rearrangement):
             "pad_end": int(self.pad_end),
             "axis": self.axis % x.rank,
         }
+
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        (x,) = inputs
+        if not copies_wrongly(x, y):
+            return False
+        axis, none = self.axis % x.spec.rank, (0,) * x.spec.rank
+        positions = np.add.outer(self.step * np.arange(y.shape[axis + 1]), range(y.shape[axis]))
+        if (excess := int(positions.max()) + 1 - x.shape[axis]) > 0:
+            x = Pad(none, splice(none, axis, excess))(x)
+        take(x, axis, positions, y)
+        return True
 
 
 class FillConstant(CompositeOp):

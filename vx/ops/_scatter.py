@@ -1,15 +1,37 @@
 """Ops that write a tensor at positions given by another."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, same_encoding
+from vx._core.tensor import Tensor
 from vx._core.types import DataType, Shape
 from vx.ops._checks import require, require_sizes
+from vx.ops._convert import DataConvert
+from vx.ops._detours import reshaped, to_float32
+from vx.ops._elementwise import Add
 from vx.ops._enums import ReductionType
-from vx.ops._indices import split_coordinates
+from vx.ops._indices import as_int32, row_numbers, split_coordinates
+from vx.ops._join import Concat
+from vx.ops._moving import (
+    converted,
+    in_whole_bytes,
+)
+from vx.ops._reduce import ReduceMax, ReduceMin, ReduceProd
+from vx.ops._shape import Reshape
+
+_MAX_LAYERED_SIZE = 2**24
+_REDUCTIONS = {
+    ReductionType.MUL: (ReduceProd, 1.0),
+    ReductionType.MAX: (ReduceMax, -math.inf),
+    ReductionType.MIN: (ReduceMin, math.inf),
+}
 
 
 class ScatterND(DirectMapOp):
@@ -32,6 +54,17 @@ class ScatterND(DirectMapOp):
     def nn_param(self) -> Params:
         return {"shape": self.shape, "dim_num": len(self.shape)}
 
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (indices, updates), (y,) = inputs, outputs
+        if indices.datatype is not DataType.INT32:
+            self(as_int32(indices), updates, out=y)
+        elif _needs_float32([updates], y) or y.spec.zero_point:
+            # The driver adds stored values, and leaves out the zero point.
+            DataConvert()(self(indices, to_float32(updates)), out=y)
+        else:
+            return False
+        return True
+
 
 class ScatterND_ONNX_V16(DirectMapOp):
     """Copy `x`, and put the slices of `updates` at the places that `indices` name.
@@ -53,34 +86,49 @@ class ScatterND_ONNX_V16(DirectMapOp):
         # Older ovxlibs lack the field, and only replace.
         return {} if self.reduction is ReductionType.NONE else {"reduction": self.reduction.value}
 
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x, indices, updates), (y,) = inputs, outputs
+        reduces = self.reduction is not ReductionType.NONE
+        if indices.datatype is not DataType.INT32:
+            self(x, as_int32(indices), updates, out=y)
+        elif reduces and y.datatype is DataType.FLOAT32:
+            # The driver's reductions round float32 to whole numbers.
+            self._reduce_in_layers(to_float32(x), indices, to_float32(updates), y)
+        elif reduces and (y.quantization or _needs_float32([x, updates], y)):
+            DataConvert()(self(to_float32(x), indices, to_float32(updates)), out=y)
+        elif not same_encoding(y.spec, carrier := in_whole_bytes(y.spec)):
+            DataConvert()(self(converted(x, carrier), indices, converted(updates, carrier)), out=y)
+        elif not (same_encoding(x.spec, y.spec) and same_encoding(updates.spec, y.spec)):
+            self(converted(x, y.spec), indices, converted(updates, y.spec), out=y)
+        else:
+            return False
+        return True
 
-class OneHot(DirectMapOp):
-    """Insert an axis of size `depth`, with `on_value` at each index and `off_value` elsewhere.
+    def _reduce_in_layers(self, x: Tensor, indices: Tensor, updates: Tensor, y: Tensor) -> None:
+        """Put each update in a layer of its own, then reduce the layers and `x`."""
+        if self.reduction is ReductionType.ADD:
+            Add()(x, ScatterND(x.shape)(indices, updates), out=y)
+            return
+        block, positions = split_coordinates(x.shape, indices.spec)
+        sizes, width, count = x.shape[len(block) :], math.prod(block), math.prod(positions)
+        if count * x.spec.size > _MAX_LAYERED_SIZE:
+            raise UnsupportedError(
+                f"reduction {self.reduction.name} takes a copy of 'x' for each of the {count} "
+                f"updates, and {_MAX_LAYERED_SIZE:,} elements in all at most; use float16"
+            )
+        reduce, neutral = _REDUCTIONS[self.reduction]
+        rows = math.prod(sizes)
+        firsts = np.arange(0, count * rows, rows, dtype=np.int32)
+        places = Add()(row_numbers(indices, sizes, outermost_first=True), firsts)
+        blank = np.full((count * rows, width), neutral, np.float32)
+        layers = ScatterND_ONNX_V16()(blank, places, reshaped(updates, (width, count)))
+        stack = Concat(2)(reshaped(x, (width, rows, 1)), Reshape((width, rows, count))(layers))
+        Reshape(y.shape)(reduce([2], False)(stack), out=y)
 
-    It is `axis` of the output; as in TIM-VX, -1 also means the innermost. An index outside
-    the axis gives `off_value` throughout. The output is float32 unless it is given another type.
-    """
 
-    kind, member = "ONE_HOT", "one_hot"
-
-    depth: int
-    on_value: float = 1.0
-    off_value: float = 0.0
-    axis: int = 0
-
-    def infer(self, indices: TensorSpec) -> TensorSpec:
-        require(self.depth >= 1, f"depth is {self.depth}; give 1 or more")
-        require(
-            -1 <= self.axis <= indices.rank,
-            f"axis is {self.axis}; give 0 to {indices.rank}, counting from the innermost",
-        )
-        axis = max(self.axis, 0)
-        shape = (*indices.shape[:axis], self.depth, *indices.shape[axis:])
-        return TensorSpec(DataType.FLOAT32, shape)
-
-    def nn_param(self) -> Params:
-        values = {"on_value": self.on_value, "off_value": self.off_value}
-        return {"depth": self.depth, "axis": max(self.axis, 0), **values}
+def _needs_float32(sources: Sequence[Tensor], y: Tensor) -> bool:
+    specs = [in_whole_bytes(y.spec), *(source.spec for source in sources)]
+    return not all(same_encoding(spec, y.spec) for spec in specs)
 
 
 def _check_updates(shape: Shape, indices: TensorSpec, updates: TensorSpec) -> None:

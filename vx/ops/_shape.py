@@ -5,30 +5,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from vx._core.operation import CompositeOp, DirectMapOp
+import numpy as np
+
+from vx._core.operation import CompositeOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec, same_encoding, transpose_spec
+from vx._core.spec import TensorSpec, is_per_channel, same_encoding, transpose_array, transpose_spec
 from vx._core.tensor import Tensor
-from vx._core.types import Shape
+from vx._core.types import Shape, TensorAttribute
 from vx.ops._checks import require, require_per_axis, resolve_axes
-from vx.ops._convert import DataConvert
+from vx.ops._moving import (
+    Move,
+    is_oversized,
+    is_wide_integer,
+    take,
+)
 
 
-class _Rearrangement(DirectMapOp):
-    keeps_scale = True
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        # The driver may make the output a view of the input, and would then not convert.
-        if same_encoding(inputs[0].spec, outputs[0].spec) or inputs[0].is_const_tensor:
-            return False
-        DataConvert()(self(*inputs), out=outputs[0])
-        return True
-
-
-class Reshape(_Rearrangement):
+class Reshape(Move):
     """Give the same elements another shape. One size may be -1, for whatever remains."""
 
     kind, member = "RESHAPE2", "reshape2"
+    moves_bool = True
 
     target_shape: Sequence[int]
 
@@ -45,6 +42,16 @@ class Reshape(_Rearrangement):
     def nn_param(self, x: TensorSpec) -> Params:
         shape = self.infer(x) or (1,)
         return {"size": shape, "dim_num": len(shape)}
+
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        # A transient result is a view of the input. Any other may have to be a copy.
+        (x,) = inputs
+        is_view = y.spec.attr is TensorAttribute.TRANSIENT
+        if is_view or not (is_oversized(x, y) or is_wide_integer(y)):
+            return False
+        shape = y.shape or (1,)
+        take(Reshape(shape)(x), -1, range(shape[-1]), y)
+        return True
 
 
 class Squeeze(CompositeOp):
@@ -65,10 +72,11 @@ class Squeeze(CompositeOp):
         Reshape(outputs[0].shape)(*inputs, out=outputs[0])
 
 
-class Transpose(_Rearrangement):
+class Transpose(Move):
     """Reorder axes: axis `i` of the output is axis `perm[i]` of the input."""
 
     kind, member = "PERMUTE", "permute"
+    moves_bool = True
 
     perm: Sequence[int]
 
@@ -82,6 +90,29 @@ class Transpose(_Rearrangement):
 
     def nn_param(self) -> Params:
         return {"perm": self.perm or (0,), "dim_num": len(self.perm) or 1}
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x,), (y,) = inputs, outputs
+        if is_per_channel(x.spec) and same_encoding(self.infer(x.spec), y.spec):
+            return False
+        return super().rewrite(inputs, outputs)
+
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        (x,) = inputs
+        moved = [axis for axis in self.perm if x.shape[axis] > 1]
+        if moved == sorted(moved) and (is_oversized(x) or is_wide_integer(x)):
+            Reshape(y.shape)(x, out=y)
+        elif is_oversized(x):
+            places = transpose_array(np.arange(x.spec.size).reshape(x.spec.array_shape), self.perm)
+            take(Reshape([-1])(x), 0, places, y)
+        else:
+            return False
+        return True
+
+
+def fold_around(shape: Shape, axis: int) -> Shape:
+    """Three sizes: of all the axes inside `axis`, of that one, and of all those outside."""
+    return (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
 
 
 @contextmanager

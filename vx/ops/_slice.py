@@ -17,10 +17,15 @@ from vx.ops._checks import (
     require_sizes,
     resolve_axes,
 )
-from vx.ops._shape import Reshape, _Rearrangement, reshaped_result
+from vx.ops._moving import (
+    Move,
+    copies_wrongly,
+    take_on_each_axis,
+)
+from vx.ops._shape import Reshape, reshaped_result
 
 
-class Reverse(_Rearrangement):
+class Reverse(Move):
     """Reverse the order of the elements along each of the axes in `axis`."""
 
     kind, member = "REVERSE", "reverse"
@@ -38,15 +43,17 @@ class Reverse(_Rearrangement):
     def permuted(self, perm: Perm) -> Self:
         return replace(self, axis=[perm[axis] for axis in self.axis])
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x,), (y,) = inputs, outputs
-        if all(x.shape[axis] == 1 for axis in self.axis):
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        (x,) = inputs
+        axes = resolve_axes(self.axis, x.spec.rank)
+        if all(x.shape[axis] == 1 for axis in axes):
             Reshape(y.shape)(x, out=y)
             return True
-        return super().rewrite(inputs, outputs)
+        ranges = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(x.shape)]
+        return copies_wrongly(x, y) and take_on_each_axis(x, ranges, y)
 
 
-class StridedSlice(_Rearrangement):
+class StridedSlice(Move):
     """Take `begin:end:stride` of each axis, with NumPy's meaning of negative numbers.
 
     The lists have one entry per axis, innermost first, and bit `i` of a mask is for entry `i`.
@@ -56,6 +63,7 @@ class StridedSlice(_Rearrangement):
     """
 
     kind, member = "STRIDED_SLICE", "strided_slice"
+    moves_bool = True
 
     begin_dims: Sequence[int]
     end_dims: Sequence[int]
@@ -107,9 +115,9 @@ class StridedSlice(_Rearrangement):
     def permuted_output(self, perm: Perm) -> Perm:
         return perm_without(perm, [i for i in range(len(perm)) if self.shrink_axis_mask >> i & 1])
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
         # Only forward slices that keep their rank reach the driver.
-        (x,), (y,) = inputs, outputs
+        (x,) = inputs
         ranges = self._ranges(x.spec)
         shape = tuple(map(len, ranges))
         backwards = [axis for axis, taken in enumerate(ranges) if taken.step < 0]
@@ -118,11 +126,13 @@ class StridedSlice(_Rearrangement):
         elif shape != y.shape:
             with reshaped_result(y, shape) as result:
                 _slice_of(ranges)(x, out=result)
+        elif copies_wrongly(x, y):
+            take_on_each_axis(x, ranges, y)
         elif backwards:
             forwards = [taken[::-1] if taken.step < 0 else taken for taken in ranges]
             Reverse(backwards)(_slice_of(forwards)(x), out=y)
         else:
-            return super().rewrite(inputs, outputs)
+            return False
         return True
 
     def _entries(self) -> list[int]:

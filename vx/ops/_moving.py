@@ -1,0 +1,133 @@
+"""What the ops that only move data share, and their way round the driver's limits.
+
+The driver's copies go wrong on an axis above 65,535, often on more than four axes, and they
+round 32-bit integers to float32. Its gather has none of these faults, so it stands in.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+import numpy.typing as npt
+
+from vx._core.errors import UnsupportedError
+from vx._core.operation import DirectMapOp
+from vx._core.program import Params
+from vx._core.quantization import Quantization
+from vx._core.spec import TensorSpec, is_per_channel, same_encoding
+from vx._core.tensor import Tensor
+from vx._core.types import DataType, Shape
+from vx.ops._checks import splice
+from vx.ops._convert import DataConvert
+
+MAX_AXIS_SIZE = 65_535
+
+
+class Move(DirectMapOp):
+    """An op whose output is picked from its first input. `steer` sees both in one encoding."""
+
+    keeps_scale = True
+    moves_bool: ClassVar[bool] = False
+    """Whether the driver's op takes booleans."""
+
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        """`rewrite`, once types are settled."""
+        return False
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x, *others), (y,) = inputs, outputs
+        refuse_per_channel(y)
+        carrier = self._carrier(x.spec)
+        if not same_encoding(x.spec, carrier):
+            x = converted(x, carrier)
+        elif same_encoding(x.spec, y.spec):
+            return self.steer(inputs, y)
+        # The driver may make the output a view of the input, and would then not convert.
+        if same_encoding(x.spec, y.spec):
+            self(x, *others, out=y)
+        else:
+            DataConvert()(self(x, *others), out=y)
+        return True
+
+    def _carrier(self, x: TensorSpec) -> TensorSpec:
+        if is_per_channel(x):
+            return TensorSpec(DataType.FLOAT32)
+        return x if x.datatype is DataType.BOOL8 and self.moves_bool else in_whole_bytes(x)
+
+
+class Take(Move):
+    """The driver's gather, for arguments that are known to suit it."""
+
+    kind, member = "GATHER", "gather"
+
+    axis: int
+    batch_dims: int = 0
+
+    def infer(self, x: TensorSpec, indices: TensorSpec) -> Shape:
+        own = indices.shape[: indices.rank - self.batch_dims]
+        return splice(x.shape, self.axis % x.rank, *own)
+
+    def nn_param(self, x: TensorSpec) -> Params:
+        return {"axis": self.axis % x.rank, "batch_dims": self.batch_dims}
+
+
+def take(x: Tensor, axis: int, positions: npt.ArrayLike, out: Tensor | None = None) -> Tensor:
+    return Take(axis)(x, np.asarray(positions, np.int32), out=out)
+
+
+def take_on_each_axis(x: Tensor, positions: Sequence[npt.ArrayLike], y: Tensor) -> bool:
+    """Write `y` with the elements of `x` at `positions[i]` along each axis `i`."""
+    *first, last = [
+        axis
+        for axis, size in enumerate(x.shape)
+        if not np.array_equal(positions[axis], np.arange(size))
+    ] or [x.spec.rank - 1]
+    for axis in first:
+        x = take(x, axis, positions[axis])
+    take(x, last, positions[last], y)
+    return True
+
+
+def in_whole_bytes(x: TensorSpec) -> TensorSpec:
+    """An 8-bit encoding for booleans and 4-bit integers. Any other is its own."""
+    if x.datatype is DataType.BOOL8:
+        return TensorSpec(DataType.UINT8, quantization=Quantization.asymmetric(1.0))
+    return replace(x, datatype=DataType(x.dtype.name))
+
+
+def converted(x: Tensor, like: TensorSpec) -> Tensor:
+    """`x` in the encoding of `like`. A constant stays a constant."""
+    if same_encoding(x.spec, like):
+        return x
+    spec = TensorSpec(like.datatype, x.shape, quantization=like.quantization)
+    if not x.is_const_tensor:
+        return DataConvert()(x, out=spec)
+    stored = x.copy_data_from_tensor()
+    real = x.spec.dequantize(stored) if x.quantization else stored
+    return x.graph.create_tensor(spec, spec.quantize(real), name=x.name)
+
+
+def is_oversized(*tensors: Tensor) -> bool:
+    return any(size > MAX_AXIS_SIZE for tensor in tensors for size in tensor.shape)
+
+
+def is_wide_integer(x: Tensor) -> bool:
+    return x.datatype is DataType.INT32
+
+
+def copies_wrongly(x: Tensor, y: Tensor) -> bool:
+    return is_oversized(x, y) or is_wide_integer(y) or y.spec.rank > 4
+
+
+def refuse_oversized(*tensors: Tensor) -> None:
+    for tensor in filter(is_oversized, tensors):
+        raise UnsupportedError(
+            f"{tensor} has shape {tensor.shape}, and the driver takes sizes up to "
+            f"{MAX_AXIS_SIZE:,} for this op; split the tensor"
+        )
+
+
+def refuse_per_channel(y: Tensor) -> None:
+    if is_per_channel(y.spec):
+        raise UnsupportedError(f"{y} has a scale per channel; give it a single scale")
