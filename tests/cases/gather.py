@@ -44,7 +44,7 @@ CASES = [
     Case(ops.Gather(-1), [In((6, 4), const=True), below(6, 2, 3)], take(0), steps=0),
     Case(ops.Gather(1), [(3, 4, 5), indices(2, const=True)], take(1), steps=0),
     Case(ops.Gather(1, 1), [*X, below(4, 2, 6)], take_in_batch(1), **MOVES),
-    Case(ops.Gather(0), [(3, 5), indices([4, 0], datatype="int64")], take(1), rescale=True),
+    Case(ops.Gather(0), [(3, 5), indices([4, -5], True, "int64")], take(1), rescale=True),
     Case(ops.GatherElements(1), [(3, 4, 5), below(4, 3, 6, 5)], take_elements(1), **MOVES),
     Case(ops.GatherElements(0), [*X, below(5, 2, 2, 3, 7)], take_elements(3), steps=0),
     Case(ops.GatherElements(-1), [*X, below(2, 6, 3, 4, 5)], take_elements(0), steps=0),
