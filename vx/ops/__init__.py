@@ -83,6 +83,7 @@ from vx.ops._normalization import (
     LayerNormalization,
     LocalResponseNormalization,
 )
+from vx.ops._one_hot import OneHot
 from vx.ops._pad import Pad, PadGrad, PadV2
 from vx.ops._pool import MaxPool3d, Pool1d, Pool2d
 from vx.ops._reduce import (
@@ -107,7 +108,7 @@ from vx.ops._rnn import (
 from vx.ops._roi import ROI_Align, ROI_Pool, RoiAlign, RoiPool
 from vx.ops._sample import GridSample, SpatialTransformer
 from vx.ops._scan import ArgMax, ArgMin, CumSum, Topk
-from vx.ops._scatter import OneHot, ScatterND, ScatterND_ONNX_V16
+from vx.ops._scatter import ScatterND, ScatterND_ONNX_V16
 from vx.ops._shape import Reshape, Squeeze, Transpose
 from vx.ops._slice import Reverse, Slice, StridedSlice
 from vx.ops._softmax import LogSoftmax, Softmax

@@ -72,14 +72,17 @@ class _Pad(Move):
 
     def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
         (x,) = inputs
+        # On 8-bit data, a constant below real zero crashes the driver.
+        is_fatal = self.const_val < 0 and y.datatype.bits == 8
         if x.shape == y.shape:
             Reshape(y.shape)(x, out=y)
-        elif copies_wrongly(x, y) and self.mode is PadMode.CONSTANT:
+        elif self.mode is PadMode.CONSTANT and (is_fatal or copies_wrongly(x, y)):
             self._join_borders(x, y)
         elif copies_wrongly(x, y):
             take_on_each_axis(x, self._positions(x.shape), y)
+        elif self.mode is not PadMode.CONSTANT and self.const_val:
+            replace(self, const_val=0)(x, out=y)
         elif (fill := _within_range(self.const_val, y.spec)) != self.const_val:
-            # A value outside the range crashes the driver.
             PadV2(self.front_size, self.back_size, fill, self.mode)(x, out=y)
         else:
             return False
