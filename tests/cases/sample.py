@@ -85,6 +85,15 @@ CASES = [
         steps=0,
     ),
     Case(
+        ops.RoiPool("max", 0.4, [3, 2]),
+        [X, In(data=np.column_stack([IMAGES, BOXES]))],
+        lambda x, rois: onnx_op("MaxRoiPool", pooled_shape=[2, 3], spatial_scale=0.4)(
+            x, np.column_stack([IMAGES, rois[:, 1:]])
+        ),
+        ["uint8", "float16"],
+        steps=0,
+    ),
+    Case(
         ops.SpatialTransformer(4, 5, *[True] * 6, *THETA),
         [X],
         lambda x: warp(x, np.array([THETA] * 2), 4, 5),
