@@ -4,6 +4,7 @@ import numpy as np
 
 from vx._core.spec import TensorSpec
 from vx._core.types import Array, DataType
+from vx.sim._arithmetic.requantize import shader_round
 from vx.sim._registry import Sizes, kernel
 
 _REDUCTIONS: dict[str, Callable[..., Array]] = {
@@ -20,6 +21,8 @@ _REDUCTIONS: dict[str, Callable[..., Array]] = {
 @kernel("REDUCE")
 def reduce(x: Array, *, type: str, axis: Sizes, out: TensorSpec) -> Array:
     result = _REDUCTIONS[type](_widen(x), axis=tuple(~a for a in axis), keepdims=True)
+    if out.quantization and out.datatype.bits == 8:  # sums of steps often end in a tie
+        return shader_round((result / out.scale).astype(np.float32), out) * out.scale
     is_plain_int32 = out.datatype is DataType.INT32 and not out.quantization
     return np.trunc(result) if is_plain_int32 and result.dtype.kind == "f" else result
 

@@ -9,6 +9,7 @@ NUMBERS = (*USUAL, "int32")
 PAIR = [In(X, -9, 7), In((3, 1, 5), -4, 6)]
 DIVISION = [In(X, -9, 7), In((3, 1, 5), 1, 4)]
 WHOLE = [In(X, -99, 99), In(data=[-7, -2, 3, 5, 11])]
+FOUR_BIT = ("uint4", "int4")
 MASK = In(X, datatype="bool")
 
 CASES = [
@@ -16,6 +17,7 @@ CASES = [
     Case(ops.Add(), [X, In((5,), const=True)], np.add),
     Case(ops.Add(), [(3, 1, 5), (2, 1, 4, 1)], np.add),
     Case(ops.Add(), [LARGE, LARGE], np.add, ["int32"]),
+    Case(ops.Add(), PAIR, np.add, FOUR_BIT),
     Case(ops.AddN(3), [X, X, X], lambda a, b, c: a + b + c, NUMBERS),
     Case(ops.AddN(3), [(5,), X, In((4, 1), const=True)], lambda a, b, c: a + b + c),
     Case(ops.AddN(1), [X], np.copy),
@@ -23,6 +25,7 @@ CASES = [
     Case(ops.Sub(), [In((4, 1), const=True), X], np.subtract),
     Case(ops.Multiply(), PAIR, np.multiply, NUMBERS),
     Case(ops.Multiply(0.3), [X, X], lambda a, b: a * b * 0.3),
+    Case(ops.Multiply(), PAIR, np.multiply, FOUR_BIT),
     Case(ops.Div(), DIVISION, np.divide),
     Case(ops.Div(0.3), DIVISION, lambda a, b: a / b * 0.3),
     Case(ops.Div(), WHOLE, np.divide, ["int32"]),

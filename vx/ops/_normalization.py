@@ -61,6 +61,12 @@ class BatchNorm(_PerChannel):
     def nn_param(self) -> Params:
         return {"eps": self.eps}
 
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        x, *vectors = inputs
+        if x.datatype is DataType.INT16 and not all(vector.is_const_tensor for vector in vectors):
+            return through_float32(self, inputs, outputs, [DataType.INT16])  # the driver refuses
+        return super().rewrite(inputs, outputs)
+
     def _vector_shape(self, vectors: Sequence[Tensor]) -> Shape:
         # The driver broadcasts vectors that are not all constant.
         size = vectors[0].spec.size
