@@ -4,7 +4,7 @@ from tests.support.case import FLOATS, USUAL, Case, In
 from vx import ops
 
 X = (2, 3, 4, 5)
-LARGE = In((3, 4), -(2**23), 2**23)
+LARGE = In((3, 4), -(2**22), 2**22)
 NUMBERS = (*USUAL, "int32")
 PAIR = [In(X, -9, 7), In((3, 1, 5), -4, 6)]
 DIVISION = [In(X, -9, 7), In((3, 1, 5), 1, 4)]

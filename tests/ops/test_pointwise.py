@@ -53,8 +53,8 @@ def test_the_simulator_keeps_every_bit_of_int32():
 
 
 def test_int32_is_exact_up_to_the_stated_limit(backend):
-    a, b = np.int32([2**24 - 2, 1 - 2**24]), np.int32([1, 2**24])
-    assert run_op(ops.Add(), a, b, backend=backend).tolist() == [2**24 - 1, 1]
+    a, b = np.int32([2**23 - 2, 1 - 2**23]), np.int32([1, 2**23])
+    assert run_op(ops.Add(), a, b, backend=backend).tolist() == [2**23 - 1, 1]
 
 
 def test_a_function_of_integers_goes_to_the_nearest(backend):

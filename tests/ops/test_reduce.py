@@ -51,6 +51,12 @@ def test_of_equal_values_the_first_comes_first(backend):
     assert best.tolist() == [1, 0]
 
 
+@pytest.mark.parametrize("op", [ops.LogSoftmax(0), ops.CumSum(), ops.L2Normalization(0)], ids=str)
+def test_a_line_above_65535_is_refused(op):
+    with pytest.raises(vx.UnsupportedError, match=r"66,000 elements.*up to 65,535"):
+        run_op(op, np.ones(66_000, np.float32))
+
+
 def test_l2_normalization_leaves_zeros(backend):
     result = run_op(ops.L2Normalization(0), np.float32([[0, 0], [3, 4]]), backend=backend)
     np.testing.assert_allclose(result, [[0, 0], [0.6, 0.8]], atol=1e-6)

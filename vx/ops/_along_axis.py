@@ -3,19 +3,23 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
+from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp, Inferred
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Perm
 from vx.ops._checks import resolve_axis
-from vx.ops._folding import factors, fits, in_shapes
+from vx.ops._folding import MAX_SIZE, factors, fits, in_shapes
 from vx.ops._pointwise import require_numbers
 
 
 class AlongAxis(DirectMapOp):
     """A subclass declares the field `axis`, since its place among the arguments varies."""
+
+    takes_long_axis: ClassVar[bool] = False
+    """Whether the driver computes the op rightly on lines of more than 65,535 elements."""
 
     if TYPE_CHECKING:
 
@@ -35,6 +39,11 @@ class AlongAxis(DirectMapOp):
         if fits(x.shape):
             return False
         axis = resolve_axis(self.axis, x.spec.rank)
+        if x.shape[axis] > MAX_SIZE and not self.takes_long_axis:
+            raise UnsupportedError(
+                f"axis {axis} has {x.shape[axis]:,} elements, and the driver takes up to "
+                f"{MAX_SIZE:,} for this op; split the tensor, or compute the op on the host"
+            )
         inner = factors(math.prod(x.shape[:axis])) if axis else ()
         shape = (*inner, x.shape[axis], *factors(math.prod(x.shape[axis + 1 :])))
         shapes = [shape, *(other.shape for other in others)]

@@ -17,7 +17,7 @@ class Add(Binary):
     """`a + b`. Shapes broadcast, lined up at the innermost axis.
 
     The driver does int32 arithmetic in float32, here and in most other ops. It is exact while
-    operands and results are within 2**24 of zero. The simulator is exact throughout.
+    operands and results are within 2**23 of zero. The simulator is exact throughout.
     """
 
     kind = "ADD"

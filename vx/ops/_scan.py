@@ -21,6 +21,8 @@ from vx.ops._slice import Reverse
 
 
 class _Arg(AlongAxis):
+    takes_long_axis = True
+
     axis: int
 
     def infer(self, x: TensorSpec) -> TensorSpec:
@@ -72,6 +74,7 @@ class Topk(ManyOutputs, CompositeOp):
     """Two outputs: the `k` greatest values along `axis`, sorted, and their int32 indices.
 
     Of equal values the first comes first, as in TFLite and ONNX.
+    The axis has up to 65,535 elements.
     """
 
     keeps_scale = True
@@ -99,7 +102,7 @@ class Topk(ManyOutputs, CompositeOp):
 
 
 class CumSum(AlongAxis):
-    """Running sums along `axis`.
+    """Running sums along `axis`, which has up to 65,535 elements.
 
     `exclusive=1` leaves each element out of its own sum, and `reverse=1` runs from the end.
     """

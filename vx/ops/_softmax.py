@@ -10,6 +10,7 @@ class Softmax(AlongAxis):
     """`exp(beta * x)`, scaled to sum to 1 along `axis`."""
 
     kind, member = "SOFTMAX", "softmax"
+    takes_long_axis = True
 
     beta: float = 1.0
     axis: int = 0
@@ -19,7 +20,7 @@ class Softmax(AlongAxis):
 
 
 class LogSoftmax(AlongAxis):
-    """The natural logarithm of `Softmax(beta, axis)`."""
+    """The natural logarithm of `Softmax(beta, axis)`. The axis has up to 65,535 elements."""
 
     kind, member = "LOG_SOFTMAX", "log_softmax"
 
