@@ -33,4 +33,13 @@ CASES = [
     Case(ops.PadV2(FRONT, BACK, 1.25), X, padded(constant_values=1.25), exact=USUAL, quick=BOTH),
     Case(ops.PadV2(FRONT, BACK, 0, "reflect"), X, padded(mode="reflect"), steps=0),
     Case(ops.PadGrad(FRONT, BACK), X, lambda x: x[:, 1:, :1, 2:4], steps=0, exact=USUAL),
+    *(
+        Case(
+            ops.Pad([1, 0, 0, 0, 1], [0, 0, 2, 0, 0], 0, mode),
+            [(2, 3, 4, 5, 6)],
+            padded([(1, 0), (0, 0), (0, 2), (0, 0), (1, 0)], mode=mode),
+            steps=0,
+        )
+        for mode in ("constant", "reflect")
+    ),
 ]

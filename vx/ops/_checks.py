@@ -1,5 +1,6 @@
 """Checks and axis arithmetic that ops share."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -72,3 +73,8 @@ def perm_without(perm: Perm, axes: Sequence[int]) -> Perm:
 def splice(shape: Shape, axis: int, *sizes: int) -> Shape:
     """`shape` with `sizes`, which may be none, in place of `axis`."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def fold_around(shape: Shape, axis: int) -> Shape:
+    """Three sizes: of all the axes inside `axis`, of that one, and of all those outside."""
+    return (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))

@@ -59,7 +59,7 @@ class Gather(Take):
             self(x, as_int32(indices), out=y)
             return True
         if self.batch_dims < 2:
-            return False
+            return super().steer(inputs, y)
         # The driver takes a batch of one axis.
         batch = math.prod(x.shape[-self.batch_dims :])
         entries = (reshaped(t, (*t.shape[: -self.batch_dims], batch)) for t in inputs)

@@ -12,9 +12,11 @@ from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
 from vx._core.types import DataType, Perm, Shape
-from vx.ops._checks import perm_without, require, resolve_axis, splice
+from vx.ops._checks import fold_around, perm_without, require, resolve_axis, splice
 from vx.ops._convert import DataConvert
 from vx.ops._moving import (
+    Adjoin,
+    View,
     converted,
     in_whole_bytes,
     is_oversized,
@@ -22,7 +24,7 @@ from vx.ops._moving import (
     refuse_per_channel,
     take,
 )
-from vx.ops._shape import Reshape, fold_around, reshaped_result
+from vx.ops._shape import Reshape, reshaped_result
 from vx.ops._slice import slice_along
 
 
@@ -66,7 +68,7 @@ class Concat(DirectMapOp):
             DataConvert()(self(*(converted(x, wide) for x in inputs)), out=y)
         elif any(x.datatype is not y.datatype or is_per_channel(x.spec) for x in inputs):
             self(*(converted(x, y.spec) for x in inputs), out=y)
-        elif is_oversized(y) or is_wide_integer(y):
+        elif is_wide_integer(y) or (is_oversized(y) and axis != y.spec.rank - 1):
             _join_by_gather([converted(x, y.spec) for x in inputs], axis, y)
         elif y.spec.rank > 4:
             with reshaped_result(y, fold_around(y.shape, axis)) as result:
@@ -76,25 +78,19 @@ class Concat(DirectMapOp):
         return True
 
 
-class _Adjoin(Concat):
-    """Concat of fresh transients on their outermost axis, which the driver does without a copy."""
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        return False
-
-
 def _join_by_gather(inputs: Sequence[Tensor], axis: int, y: Tensor) -> None:
     """Lay the inputs' rows end to end, then pick them in the output's order."""
     width, _, outer = fold_around(y.shape, axis)
-    counts = [x.shape[axis] * outer for x in inputs]
-    rows = [
-        take(Reshape((width, count))(x), 1, range(count))
-        for x, count in zip(inputs, counts, strict=True)
-    ]
-    bounds = pairwise(accumulate(counts, initial=0))
-    order = np.hstack([np.arange(*pair).reshape(outer, -1) for pair in bounds])
-    with reshaped_result(y, (width, order.size)) as result:
-        take(_Adjoin(1)(*rows), 1, order.ravel(), result)
+    parts, order, filled = [], [], 0
+    for x in inputs:
+        count = x.shape[axis] * outer
+        # A part of a single row would be copied through float32, so that row goes in twice.
+        rows = np.arange(max(count, 2)) % count
+        parts.append(take(View((width, count))(x), 1, rows))
+        order.append(filled + np.arange(count).reshape(outer, -1))
+        filled += len(rows)
+    joined = View((*y.shape[:axis], filled))(Adjoin()(*parts))
+    take(joined, axis, np.hstack(order).reshape(y.shape[axis:][::-1]), y)
 
 
 class Stack(CompositeOp):

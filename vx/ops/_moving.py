@@ -1,9 +1,10 @@
 """What the ops that only move data share, and their way round the driver's limits.
 
 The driver's copies go wrong on an axis above 65,535, often on more than four axes, and they
-round 32-bit integers to float32. Its gather has none of these faults, so it stands in.
+round 32-bit integers to float32. Its gather is exact, so it stands in there.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -18,7 +19,7 @@ from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec, is_per_channel, same_encoding
 from vx._core.tensor import Tensor
 from vx._core.types import DataType, Shape
-from vx.ops._checks import splice
+from vx.ops._checks import fold_around, splice
 from vx.ops._convert import DataConvert
 
 MAX_AXIS_SIZE = 65_535
@@ -56,8 +57,36 @@ class Move(DirectMapOp):
         return x if x.datatype is DataType.BOOL8 and self.moves_bool else in_whole_bytes(x)
 
 
+class View(DirectMapOp):
+    """The driver's reshape. It copies nothing if one side is a transient made for it."""
+
+    kind, member = "RESHAPE2", "reshape2"
+    keeps_scale = True
+
+    shape: Sequence[int]
+
+    def infer(self, x: TensorSpec) -> Shape:
+        return tuple(self.shape)
+
+    def nn_param(self) -> Params:
+        return {"size": self.shape or (1,), "dim_num": len(self.shape) or 1}
+
+
+class Adjoin(DirectMapOp):
+    """The driver's concat of matrices, row after row. It copies no transient made for it."""
+
+    kind, member = "CONCAT", "concat"
+    keeps_scale = True
+
+    def infer(self, *parts: TensorSpec) -> Shape:
+        return (parts[0].shape[0], sum(part.shape[1] for part in parts))
+
+    def nn_param(self) -> Params:
+        return {"axis": 1}
+
+
 class Take(Move):
-    """The driver's gather, for arguments that are known to suit it."""
+    """The driver's gather, for arguments that are known to be well formed."""
 
     kind, member = "GATHER", "gather"
 
@@ -70,6 +99,36 @@ class Take(Move):
 
     def nn_param(self, x: TensorSpec) -> Params:
         return {"axis": self.axis % x.rank, "batch_dims": self.batch_dims}
+
+    def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        x, indices = inputs
+        is_long = indices.spec.size > MAX_AXIS_SIZE
+        is_plain_copy = indices.spec.size == 1 and indices.is_const_tensor
+        if x.datatype.bits < 32 and (is_long or (is_plain_copy and is_oversized(x))):
+            # These end in copies, which on long axes are right only for 32-bit elements.
+            DataConvert()(self(converted(x, TensorSpec(DataType.FLOAT32)), indices), out=y)
+            return True
+        if not is_long:
+            return False
+        # The driver reads only so many indices at a time.
+        width, size, outer = fold_around(x.shape, self.axis % x.spec.rank)
+        if self.batch_dims or (outer > 1 and not indices.is_const_tensor):
+            raise UnsupportedError(
+                f"there are {indices.spec.size} indices, and the driver takes up to "
+                f"{MAX_AXIS_SIZE:,} on an axis other than the outermost; split them"
+            )
+        count = indices.spec.size * outer
+        chunks = np.array_split(np.arange(count), math.ceil(count / MAX_AXIS_SIZE))
+        rows = View((width, size * outer))(x)
+        if indices.is_const_tensor:
+            own = indices.copy_data_from_tensor() % size
+            places = np.add.outer(size * np.arange(outer), own).ravel()
+            parts = [take(rows, 1, places[chunk]) for chunk in chunks]
+        else:
+            listed = View((count,))(indices)
+            parts = [Take(1)(rows, take(listed, 0, chunk)) for chunk in chunks]
+        View(y.shape)(Adjoin()(*parts), out=y)
+        return True
 
 
 def take(x: Tensor, axis: int, positions: npt.ArrayLike, out: Tensor | None = None) -> Tensor:

@@ -20,13 +20,13 @@ from vx.ops._enums import ReductionType
 from vx.ops._indices import as_int32, row_numbers, split_coordinates
 from vx.ops._join import Concat
 from vx.ops._moving import (
+    MAX_AXIS_SIZE,
     converted,
     in_whole_bytes,
 )
 from vx.ops._reduce import ReduceMax, ReduceMin, ReduceProd
 from vx.ops._shape import Reshape
 
-_MAX_LAYERED_SIZE = 2**24
 _REDUCTIONS = {
     ReductionType.MUL: (ReduceProd, 1.0),
     ReductionType.MAX: (ReduceMax, -math.inf),
@@ -56,6 +56,7 @@ class ScatterND(DirectMapOp):
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         (indices, updates), (y,) = inputs, outputs
+        _check_size(indices, y)
         if indices.datatype is not DataType.INT32:
             self(as_int32(indices), updates, out=y)
         elif _needs_float32([updates], y) or y.spec.zero_point:
@@ -70,7 +71,8 @@ class ScatterND_ONNX_V16(DirectMapOp):
     """Copy `x`, and put the slices of `updates` at the places that `indices` name.
 
     `indices` is as for `ScatterND`. `reduction` combines each update with what is there; with
-    NONE it replaces that, and no place may be named twice.
+    NONE it replaces that, and no place may be named twice. The driver reduces int32 in float32,
+    which is exact up to 2**24.
     """
 
     kind, member = "SCATTER_ND_UPDATE", "scatter_nd_update"
@@ -89,6 +91,7 @@ class ScatterND_ONNX_V16(DirectMapOp):
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         (x, indices, updates), (y,) = inputs, outputs
         reduces = self.reduction is not ReductionType.NONE
+        _check_size(indices, y)
         if indices.datatype is not DataType.INT32:
             self(x, as_int32(indices), updates, out=y)
         elif reduces and y.datatype is DataType.FLOAT32:
@@ -111,13 +114,13 @@ class ScatterND_ONNX_V16(DirectMapOp):
             return
         block, positions = split_coordinates(x.shape, indices.spec)
         sizes, width, count = x.shape[len(block) :], math.prod(block), math.prod(positions)
-        if count * x.spec.size > _MAX_LAYERED_SIZE:
+        rows = math.prod(sizes)
+        if count * rows > MAX_AXIS_SIZE:
             raise UnsupportedError(
-                f"reduction {self.reduction.name} takes a copy of 'x' for each of the {count} "
-                f"updates, and {_MAX_LAYERED_SIZE:,} elements in all at most; use float16"
+                f"reduction {self.reduction.name} takes {rows} slices for each of the {count} "
+                f"updates, and the driver takes up to {MAX_AXIS_SIZE:,} in all; use float16"
             )
         reduce, neutral = _REDUCTIONS[self.reduction]
-        rows = math.prod(sizes)
         firsts = np.arange(0, count * rows, rows, dtype=np.int32)
         places = Add()(row_numbers(indices, sizes, outermost_first=True), firsts)
         blank = np.full((count * rows, width), neutral, np.float32)
@@ -129,6 +132,17 @@ class ScatterND_ONNX_V16(DirectMapOp):
 def _needs_float32(sources: Sequence[Tensor], y: Tensor) -> bool:
     specs = [in_whole_bytes(y.spec), *(source.spec for source in sources)]
     return not all(same_encoding(spec, y.spec) for spec in specs)
+
+
+def _check_size(indices: Tensor, y: Tensor) -> None:
+    block, positions = split_coordinates(y.shape, indices.spec)
+    width = math.prod(block)
+    sizes = (y.spec.size // width, math.prod(positions), width)
+    if max(sizes) > MAX_AXIS_SIZE:
+        raise UnsupportedError(
+            f"the numbers of slices, of updates and of elements in a slice are {sizes}, and the "
+            f"driver takes up to {MAX_AXIS_SIZE:,} of each; split the tensor"
+        )
 
 
 def _check_updates(shape: Shape, indices: TensorSpec, updates: TensorSpec) -> None:

@@ -11,10 +11,16 @@ from vx._core.operation import CompositeOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel, same_encoding, transpose_array, transpose_spec
 from vx._core.tensor import Tensor
-from vx._core.types import Shape, TensorAttribute
+from vx._core.types import Perm, Shape, TensorAttribute
 from vx.ops._checks import require, require_per_axis, resolve_axes
+from vx.ops._convert import DataConvert
 from vx.ops._moving import (
+    MAX_AXIS_SIZE,
     Move,
+    View,
+    converted,
+    copies_wrongly,
+    in_whole_bytes,
     is_oversized,
     is_wide_integer,
     take,
@@ -43,6 +49,14 @@ class Reshape(Move):
         shape = self.infer(x) or (1,)
         return {"size": shape, "dim_num": len(shape)}
 
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x,), (y,) = inputs, outputs
+        if x.datatype.bits == y.datatype.bits == 4:
+            # The driver crashes on a mere view between unpacking and packing.
+            DataConvert()(self(_copy(converted(x, in_whole_bytes(x.spec)))), out=y)
+            return True
+        return super().rewrite(inputs, outputs)
+
     def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
         # A transient result is a view of the input. Any other may have to be a copy.
         (x,) = inputs
@@ -50,7 +64,10 @@ class Reshape(Move):
         if is_view or not (is_oversized(x, y) or is_wide_integer(y)):
             return False
         shape = y.shape or (1,)
-        take(Reshape(shape)(x), -1, range(shape[-1]), y)
+        if is_oversized(x, y):
+            View(shape)(_copy(x), out=y)
+        else:
+            take(View(shape)(x), -1, range(shape[-1]), y)
         return True
 
 
@@ -99,20 +116,43 @@ class Transpose(Move):
 
     def steer(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
         (x,) = inputs
-        moved = [axis for axis in self.perm if x.shape[axis] > 1]
-        if moved == sorted(moved) and (is_oversized(x) or is_wide_integer(x)):
+        shape, perm = _with_fewest_axes(x.shape, self.perm)
+        if len(perm) < 2 and copies_wrongly(x, y):
             Reshape(y.shape)(x, out=y)
         elif is_oversized(x):
             places = transpose_array(np.arange(x.spec.size).reshape(x.spec.array_shape), self.perm)
             take(Reshape([-1])(x), 0, places, y)
+        elif x.spec.rank > max(4, len(perm)) and max(shape) <= MAX_AXIS_SIZE:
+            # Above four axes, the driver refuses some that could have been merged.
+            Reshape(y.shape)(Transpose(perm)(Reshape(shape)(x)), out=y)
         else:
             return False
         return True
 
 
-def fold_around(shape: Shape, axis: int) -> Shape:
-    """Three sizes: of all the axes inside `axis`, of that one, and of all those outside."""
-    return (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+def _with_fewest_axes(shape: Shape, perm: Sequence[int]) -> tuple[Shape, Perm]:
+    """The same transposition without axes of size 1, and with neighbours that stay so merged."""
+    kept = [axis for axis, size in enumerate(shape) if size > 1]
+    runs: list[list[int]] = []
+    for axis in (axis for axis in perm if axis in kept):
+        if runs and kept.index(axis) == kept.index(runs[-1][-1]) + 1:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    sources = sorted(runs)
+    sizes = tuple(math.prod(shape[axis] for axis in run) for run in sources)
+    return sizes, tuple(map(sources.index, runs))
+
+
+def _copy(x: Tensor) -> Tensor:
+    """The same elements in a new transient matrix, by a gather.
+
+    It takes two rows or more, since the driver turns the gather of one into a plain copy.
+    """
+    size = x.spec.size
+    fewest = max(2, math.ceil(size / MAX_AXIS_SIZE))
+    rows = next((n for n in range(fewest, MAX_AXIS_SIZE) if size % n == 0), size)
+    return take(View((size // rows, rows))(x), 1, range(rows))
 
 
 @contextmanager
