@@ -1,36 +1,120 @@
-"""The entry point that the core loads by name."""
+"""The entry points that the core loads by name."""
 
 import os
+from contextlib import closing, suppress
 
 from vx._core.backend import Executable, Options
-from vx._core.errors import DriverError
-from vx._core.program import Program
+from vx._core.boards import target_of_chip
+from vx._core.errors import DriverError, ModelError, UnsupportedError
+from vx._core.nbg import node_params, read_header
+from vx._core.program import Node, Program
+from vx._core.targets import Target
+from vx.ffi._cache import CompileCache, cache_key
+from vx.ffi._driver import Driver, Facts, open_driver
 from vx.ffi._graph import DriverGraph
 from vx.ffi._installation import Installation, find_installation
-from vx.ffi._isolation import IsolatedGraph
-from vx.ffi._ovxlib import LOCK, Ovxlib, open_ovxlib
+from vx.ffi._isolation import IsolatedGraph, worker_for
+from vx.ffi._ovxlib import LOCK
 
-_loaded: tuple[Installation, str] | None = None
+_loaded: tuple[Installation, Target] | None = None
 
 
 def compile_program(program: Program, options: Options) -> Executable:
-    installation = find_installation()
-    if installation.is_emulator if options.isolate is None else options.isolate:
-        return IsolatedGraph(installation, program, options)
-    return DriverGraph(_load_here(installation, options), program)
+    installation = _installation()
+    cache = CompileCache.from_environment()
+    if not cache or _holds_binary(program):
+        return _compile(installation, program, options)
+    key = cache_key(program, options.target, installation)
+    if binary := cache.load(key):
+        with suppress(DriverError):  # if the fault is not the entry's, it comes again below
+            return _compile(installation, _as_one_node(program, binary), options)
+    graph = _compile(installation, program, options, export=True)
+    binary, graph.binary = graph.binary, None
+    if binary and _describes(binary, program):
+        cache.store(key, binary)
+    return graph
 
 
-def _load_here(installation: Installation, options: Options) -> Ovxlib:
-    """A process gets one driver and one chip, for good."""
-    global _loaded
-    wanted = (installation, options.target.name)
-    with LOCK:
-        if _loaded and _loaded != wanted:
-            raise DriverError(
-                f"this process already runs {_loaded[0].library} as {_loaded[1]}; "
-                f"pass isolate=True to use {options.target.name} beside it"
+def compile_binary(program: Program, options: Options) -> bytes:
+    if _holds_binary(program):
+        raise UnsupportedError("the graph holds a network binary already; compile its source")
+    with closing(_compile(_installation(), program, options, export=True)) as graph:
+        if not graph.binary or not _describes(graph.binary, program):
+            raise UnsupportedError(
+                "the driver cannot write this graph as a network binary, as happens when it runs "
+                "an op on the CPU; run the model itself, or change the op's types"
             )
-        os.environ.update(installation.environment(options.target))
-        ovxlib = open_ovxlib(installation.library)
-        _loaded = wanted
-        return ovxlib
+        return graph.binary
+
+
+def find_chip(options: Options) -> Target | None:
+    """The chip of the board that this is, if it is one."""
+    try:
+        installation = _installation()
+    except DriverError:
+        return None  # compiling will say why
+    return None if installation.is_emulator else target_of_chip(read_facts(options).chip_id)
+
+
+def read_facts(options: Options) -> Facts:
+    installation = _installation()
+    if not _isolates(installation, options):
+        return _load_here(installation, options.target).facts
+    facts: Facts = worker_for(installation, options).request("facts", timeout=options.timeout)
+    return facts
+
+
+def _compile(
+    installation: Installation, program: Program, options: Options, *, export: bool = False
+) -> DriverGraph | IsolatedGraph:
+    if _isolates(installation, options):
+        return IsolatedGraph(installation, program, options, export=export)
+    driver = _load_here(installation, options.target)
+    return driver.compile(program, options.target, options.buffers, export=export)
+
+
+def _installation() -> Installation:
+    """Loading a driver sets VIVANTE_SDK_DIR, which must not lead the next search elsewhere."""
+    if _loaded and os.environ.get("VIVANTE_SDK_DIR") == str(_loaded[0].root):
+        return _loaded[0]
+    return find_installation()
+
+
+def _isolates(installation: Installation, options: Options) -> bool:
+    return installation.is_emulator if options.isolate is None else options.isolate
+
+
+def _load_here(installation: Installation, target: Target) -> Driver:
+    """A process gets one driver and one emulated chip, for good."""
+    global _loaded
+    with LOCK:
+        first, chip = _loaded or (installation, target)
+        if first != installation or (installation.is_emulator and chip != target):
+            raise DriverError(
+                f"this process already runs {first.library} as {chip.name}; "
+                f"pass isolate=True to use {target.name} beside it"
+            )
+        installation.check_reachable(target)
+        os.environ.update(installation.environment(target))
+        driver = open_driver(installation)
+        _loaded = (installation, target)
+        return driver
+
+
+def _holds_binary(program: Program) -> bool:
+    return any(node.kind == "NBG" for node in program.nodes)
+
+
+def _as_one_node(program: Program, binary: bytes) -> Program:
+    node = Node("NBG", "nbg", node_params(binary), program.inputs, program.outputs, "the cache")
+    return Program((node,), program.inputs, program.outputs)
+
+
+def _describes(binary: bytes, program: Program) -> bool:
+    """Whether the binary has just the program's inputs and outputs."""
+    try:
+        header = read_header(binary)
+    except ModelError:
+        return False
+    specs = [value.spec for value in (*program.inputs, *program.outputs)]
+    return specs == [*header.inputs, *header.outputs]

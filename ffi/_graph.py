@@ -1,19 +1,17 @@
 """Build and run a program in ovxlib. Nothing here depends on which ops it holds."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from vx._core.errors import DriverError, blame
 from vx._core.program import Node, Program, Value
 from vx._core.types import Array
 from vx.ffi._layout import ffi
-from vx.ffi._ovxlib import LOCK, Ovxlib
-from vx.ffi._tensors import empty_packed, shape_fields, type_fields, unpack
+from vx.ffi._ovxlib import LOCK, NO_ID, Ovxlib
+from vx.ffi._ports import MappedPort, Port
+from vx.ffi._tensors import shape_fields, type_fields
 
-_NO_ID = 0xFFFFFFFF  # VSI_NN_TENSOR_ID_NA
 _NEXT_ID = 0xFFFFFFFE  # VSI_NN_TENSOR_ID_AUTO
 _POLICIES = {
     "overflow_policy": "VX_CONVERT_POLICY_SATURATE",
@@ -23,31 +21,44 @@ _POLICIES = {
 
 
 class DriverGraph:
-    """A verified ovxlib graph in this process."""
+    """A verified ovxlib graph in this process.
 
-    def __init__(self, ovxlib: Ovxlib, program: Program) -> None:
+    The values in `mapped` live in those arrays. With `export`, `binary` is the graph as a
+    network binary, if the driver can write it as one.
+    """
+
+    def __init__(
+        self,
+        ovxlib: Ovxlib,
+        program: Program,
+        mapped: Mapping[Value, Array],
+        *,
+        export: bool = False,
+    ) -> None:
         self._c, self._layout = ovxlib.c, ovxlib.layout
-        self._program = program
+        self._program, self._mapped = program, mapped
         self._ids: dict[Value, int] = {}
         self._buffers: list[Any] = []
         with LOCK:
-            self._graph = self._c.vsi_nn_CreateGraph(ovxlib.context, 0, 0)
-            if not self._graph:
-                raise DriverError("the driver could not create a graph; close some other graphs")
+            self._graph = ovxlib.create_graph()
             self._release = weakref.finalize(self, _release, self._c, self._graph, self._buffers)
             try:
                 _check(self._c.vsi_nn_SetGraphVersion(self._graph, *ovxlib.version), "version")
                 self._build()
+                self.binary = self._export() if export else None
+                _check(self._c.vsi_nn_VerifyGraph(self._graph), "verify")
+                self._inputs = [self._port(value) for value in program.inputs]
+                self._outputs = [self._port(value) for value in program.outputs]
             except BaseException:
                 self._release()
                 raise
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         with LOCK:
-            for value, array in zip(self._program.inputs, inputs, strict=True):
-                self._write(value, array)
+            for port, array in zip(self._inputs, inputs, strict=True):
+                port.write(array)
             _check(self._c.vsi_nn_RunGraph(self._graph), "run")
-            return [self._read(value) for value in self._program.outputs]
+            return [port.read() for port in self._outputs]
 
     def close(self) -> None:
         self._release()
@@ -67,15 +78,18 @@ class DriverGraph:
                 raise DriverError("the driver refused the graph's list of inputs or outputs")
         _check(self._c.vsi_nn_SetupGraph(self._graph, False), "set up")
         self._check_shapes()
-        _check(self._c.vsi_nn_VerifyGraph(self._graph), "verify")
 
     def _add_tensor(self, value: Value) -> None:
         spec = value.spec
         attr = ffi.new("char[]", self._layout.sizes["tensor_attr"])
         fields = type_fields(spec) | ({} if value.is_transient else shape_fields(spec))
         self._buffers += self._layout.fill(attr, "tensor.attr", fields)
-        self._ids[value] = self._c.vsi_nn_AddTensor(self._graph, _NEXT_ID, attr, ffi.NULL)
-        if self._ids[value] == _NO_ID:
+        add, memory = self._c.vsi_nn_AddTensor, ffi.NULL
+        if value in self._mapped:
+            add, memory = self._c.vsi_nn_AddTensorFromHandle, ffi.from_buffer(self._mapped[value])
+            self._buffers.append(memory)
+        self._ids[value] = add(self._graph, _NEXT_ID, attr, memory)
+        if self._ids[value] == NO_ID:
             raise DriverError(
                 f"the driver could not create tensor {value.name!r} ({spec}); "
                 "it may be out of memory, or its libraries may not match the kernel's"
@@ -85,7 +99,7 @@ class DriverGraph:
             # can then no longer be a view.
             self._layout.fill(self._tensor(value), "tensor.attr", shape_fields(spec))
         elif value.data is not None:
-            self._write(value, value.data)
+            self._port(value).write(value.data)
 
     def _add_node(self, node: Node, uid: int) -> None:
         layout = self._layout
@@ -101,7 +115,7 @@ class DriverGraph:
         for side, values in (("input", node.inputs), ("output", node.outputs)):
             slots = layout.read(c_node, f"node.{side}.tensors")
             for index, value in enumerate(values):
-                slots[index] = self._ids[value] if value else _NO_ID
+                slots[index] = self._ids[value] if value else NO_ID
 
     def _check_shapes(self) -> None:
         """Some ops overwrite their output's shape, and the driver would then overrun buffers."""
@@ -122,19 +136,19 @@ class DriverGraph:
             raise DriverError(f"the driver has lost tensor {value.name!r}")
         return tensor
 
-    def _write(self, value: Value, array: Array) -> None:
-        data = ffi.from_buffer(np.ascontiguousarray(array))
-        status = self._c.vsi_nn_CopyDataToTensor(self._graph, self._tensor(value), data)
-        _check(status, f"write {value.name!r} in")
+    def _port(self, value: Value) -> Port:
+        place = (self._c, self._graph, self._tensor(value), value)
+        return MappedPort(*place, self._mapped[value]) if value in self._mapped else Port(*place)
 
-    def _read(self, value: Value) -> Array:
-        packed = empty_packed(value.spec)
-        buffer = ffi.from_buffer(packed)
-        count = self._c.vsi_nn_CopyTensorToBuffer(self._graph, self._tensor(value), buffer)
-        uncounted = value.spec.datatype.bits == 4 and value.spec.rank == 1  # ovxlib says 0
-        if count != packed.nbytes and not uncounted:
-            raise DriverError(f"the driver gave {count} of {packed.nbytes} bytes of {value.name!r}")
-        return unpack(packed, value.spec)
+    def _export(self) -> bytes | None:
+        """This compiles the graph, so it costs next to nothing. After verifying, it crashes."""
+        size = ffi.new("size_t *")
+        if self._c.vsi_nn_GenerateNBG(self._graph, ffi.NULL, size) or not size[0]:
+            return None
+        buffer = ffi.new("char[]", size[0])
+        if self._c.vsi_nn_GenerateNBG(self._graph, buffer, size):
+            return None
+        return bytes(ffi.buffer(buffer, size[0]))
 
 
 def _check(status: int, action: str) -> None:

@@ -1,32 +1,60 @@
 """Find the driver that this machine has: a board's own, or the vendor's SDK."""
 
+import difflib
 import os
 import platform
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from vx._core.errors import DriverError
-from vx._core.targets import Target
-from vx.ffi._sdk import DEFAULT_SDK, sdk_root
+from vx._core.boards import GALCORE, VIPCORE
+from vx._core.errors import DriverError, UnsupportedError
+from vx._core.targets import TARGETS, Target
+from vx.ffi._sdk import RELEASES, sdk_root
 
-_DEVICE = Path("/dev/galcore")
-_LIBRARY = "libovxlib.so"
+SHADER_HEADER = "include/CL/cl_viv_vx_ext.h"
+_LIBRARIES = ("libovxlib.so", "libtim-vx.so")  # the second has ovxlib linked in
+_SYSTEM_FOLDERS = (
+    "/usr/lib",
+    "/usr/lib64",
+    f"/usr/lib/{platform.machine()}-linux-gnu",
+    "/usr/local/lib",
+    "/vendor/lib",
+    "/vendor/lib64",
+    "/lib",
+)
+_EMULATOR = "libEmulator.so"
 _EMULATOR_MEMORY = 0x20000000  # left unset, the emulator takes 4 GB and 7 s to load
+_DRIVER_VARIABLES = ("VIV_", "VSI_", "NN_", "USE_GPU_INFERENCE")
 
 
 @dataclass(frozen=True)
 class Installation:
-    library: str
+    library: Path
+    """The file that exports ovxlib's functions."""
     root: Path | None
-    """The folder that holds `lib/` and `include/`, where that is not the system's."""
+    """The folder that holds `include/`, if there is one."""
 
     @property
     def is_emulator(self) -> bool:
-        return self.root is not None and (self.root / "lib" / "libEmulator.so").exists()
+        return self.library.with_name(_EMULATOR).exists()
+
+    def find(self, name: str) -> Path | None:
+        """Another of the vendor's libraries."""
+        return _find_library([name], [self.library.parent, *_search_path()])
+
+    def driver_version(self) -> str | None:
+        """The version of the user-space driver under ovxlib, such as `6.4.11.p2:745085`."""
+        path = self.find("libGAL.so")
+        found = path and re.search(rb"\$VERSION\$([\w.:]+)\$", path.read_bytes())
+        return found[1].decode() if found else None
 
     def environment(self, target: Target) -> dict[str, str]:
-        """The variables that must be set before the library loads."""
-        variables = {"VIVANTE_SDK_DIR": str(self.root)} if self.root else {}
+        """The variables that steer the driver. They must be set before the library loads."""
+        variables = {k: v for k, v in os.environ.items() if k.startswith(_DRIVER_VARIABLES)}
+        if self.root:
+            variables["VIVANTE_SDK_DIR"] = str(self.root)
         if not self.is_emulator:
             return variables | {"USE_GPU_INFERENCE": "0"}  # or NXP's 3D GPU may run the graph
         memory = os.environ.get("VSIMULATOR_CONTIGUOUS_SIZE", hex(_EMULATOR_MEMORY))
@@ -35,28 +63,95 @@ class Installation:
             "VSIMULATOR_CONTIGUOUS_SIZE": memory,
         }
 
+    def check_reachable(self, target: Target) -> None:
+        """Refuse what the driver would not: it takes any name, and exits on a locked device."""
+        if self.is_emulator and target.name not in TARGETS:
+            self._check_emulator_name(target.emulator_name)
+        if not self.is_emulator and Path(GALCORE).exists():
+            check_device_access()
+
+    def _check_emulator_name(self, name: str) -> None:
+        words = re.findall(rb"\w{8,}", self.library.with_name(_EMULATOR).read_bytes())
+        names = [word.decode() for word in words if b"_PID0X" in word]
+        if name not in names:
+            nearest = difflib.get_close_matches(name, names, cutoff=0)
+            raise UnsupportedError(
+                f"the emulator has no chip {name}; the nearest names are {', '.join(nearest)}"
+            )
+
+
+def check_device_access() -> None:
+    if not os.access(GALCORE, os.R_OK | os.W_OK):
+        group = Path(GALCORE).stat().st_gid
+        raise DriverError(
+            f"this user may not read and write {GALCORE}; make it writable for its group "
+            f"({group}) and join that group, in a container with --group-add {group}"
+        )
+
 
 def find_installation() -> Installation:
-    if chosen := os.environ.get("VIVANTE_SDK_DIR"):
-        root = Path(chosen).resolve()
-        if (root / "lib" / _LIBRARY).exists():
-            return Installation(str(root / "lib" / _LIBRARY), root)
-        if not _DEVICE.exists():
-            raise DriverError(
-                f"VIVANTE_SDK_DIR is {chosen}, which has no lib/{_LIBRARY}; point it at the "
-                "folder that holds lib/ and include/, or unset it and run `vx sdk install`"
-            )
-    if _DEVICE.exists():
-        return Installation(_LIBRARY, None)
-    root = sdk_root(DEFAULT_SDK)
-    if root.exists():
-        return Installation(str(root / "lib" / _LIBRARY), root)
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+    on_board = Path(GALCORE).exists()
+    chosen = os.environ.get("VIVANTE_SDK_DIR")
+    root = Path(chosen).resolve() if chosen else None
+    if root and (library := _find_library(_LIBRARIES, [root / "lib"])):
+        return Installation(library, root)
+    if on_board:
+        return _board_installation(root)
+    if root:
         raise DriverError(
-            f"there is no NPU at {_DEVICE}, and the vendor's emulator runs only on x86-64 Linux; "
-            "use backend 'sim'"
+            f"VIVANTE_SDK_DIR is {chosen}, which has no lib/{' or lib/'.join(_LIBRARIES)}; point "
+            "it at the folder that holds lib/ and include/, or unset it and run `vx sdk install`"
         )
-    raise DriverError(
-        f"there is no NPU at {_DEVICE} and no emulator; run `vx sdk install`, "
+    for root in map(sdk_root, RELEASES):
+        if root.exists():
+            return Installation(root / "lib" / _LIBRARIES[0], root)
+    raise DriverError(_why_no_driver())
+
+
+def _board_installation(root: Path | None) -> Installation:
+    folders = _search_path()
+    library = _find_library(_LIBRARIES, folders)
+    if not library:
+        raise DriverError(
+            f"{GALCORE} exists, but {' and '.join(_LIBRARIES)} are in none of "
+            f"{', '.join(map(str, folders))}; install the vendor's NPU packages, or add their "
+            "folder to LD_LIBRARY_PATH"
+        )
+    with_header = (p for p in (*library.parents, Path("/usr")) if (p / SHADER_HEADER).exists())
+    return Installation(library, root or next(with_header, None))
+
+
+def _why_no_driver() -> str:
+    if Path(VIPCORE).exists():
+        return (
+            f"{VIPCORE} belongs to VIPLite, which runs only network binaries; make one on a PC "
+            "with `vx compile`, and run it here with the vendor's runner"
+        )
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        return (
+            f"there is no NPU at {GALCORE}, and the vendor's emulator runs only on x86-64 Linux; "
+            "use backend 'sim', or on a board load the galcore kernel module"
+        )
+    return (
+        f"there is no NPU at {GALCORE} and no emulator; run `vx sdk install`, "
         "or set VIVANTE_SDK_DIR to an SDK of your own"
     )
+
+
+def library_path() -> list[str]:
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    return [str(Path(folder).absolute()) for folder in folders if folder]
+
+
+def _search_path() -> list[Path]:
+    return [Path(folder) for folder in (*library_path(), *_SYSTEM_FOLDERS)]
+
+
+def _find_library(names: Iterable[str], folders: list[Path]) -> Path | None:
+    """Packages for run time often have only the name with a version, such as `libGAL.so.1`."""
+    for name in names:
+        for folder in folders:
+            for path in (folder / name, *sorted(folder.glob(f"{name}.[0-9]*"))):
+                if os.access(path, os.R_OK):
+                    return path
+    return None

@@ -19,7 +19,7 @@ from vx._core.backend import Options
 from vx._core.errors import DriverError, Error
 from vx._core.program import Program
 from vx._core.types import Array
-from vx.ffi._installation import Installation
+from vx.ffi._installation import Installation, library_path
 
 _LOG_LINES = 12
 
@@ -121,36 +121,39 @@ class Worker:
         return f"\nThe driver's log ends:{tail}" if tail else ""
 
 
-_workers: dict[tuple[Installation, str], Worker] = {}
+_workers: dict[tuple[Path, frozenset[tuple[str, str]]], Worker] = {}
 _workers_lock = threading.Lock()
 
 
 def worker_for(installation: Installation, options: Options) -> Worker:
-    """The chip's worker, which stays alive since it caches compiled shaders."""
-    key = (installation, options.target.emulator_name)
+    """The worker for a chip and the driver's settings. It stays, since it caches shaders."""
+    settings = installation.environment(options.target)
+    key = (installation.library, frozenset(settings.items()))
     with _workers_lock:
         if key in _workers and not _workers[key].is_alive:
             _workers.pop(key).stop()
         if key not in _workers:
-            environment = os.environ | installation.environment(options.target)
+            installation.check_reachable(options.target)
+            environment = os.environ | settings
+            folders = [str(installation.library.parent), *library_path()]
+            environment["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
             environment["PYTHONPATH"] = os.pathsep.join(str(Path(p).absolute()) for p in sys.path)
-            if installation.root:
-                folders = (str(installation.root / "lib"), os.environ.get("LD_LIBRARY_PATH"))
-                environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
-            _workers[key] = Worker(installation.library, environment)
+            _workers[key] = Worker(str(installation.library), environment)
         return _workers[key]
 
 
 class IsolatedGraph:
     """A graph in a worker. If that worker dies, the next run compiles it in a new one."""
 
-    def __init__(self, installation: Installation, program: Program, options: Options) -> None:
+    def __init__(
+        self, installation: Installation, program: Program, options: Options, *, export: bool
+    ) -> None:
         self._installation, self._program, self._options = installation, program, options
-        self._compile()
+        self.binary = self._compile(export)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         if not self._worker.is_alive:
-            self._compile()
+            self._compile(export=False)
         outputs: list[Array] = self._request("run", self._number, list(inputs))
         return outputs
 
@@ -159,10 +162,13 @@ class IsolatedGraph:
         if self._worker.is_alive:
             self._worker.release_dropped(self._options.timeout)
 
-    def _compile(self) -> None:
+    def _compile(self, export: bool) -> bytes | None:
         self._worker = worker_for(self._installation, self._options)
-        self._number = self._request("compile", self._program)
+        reply: tuple[int, bytes | None]
+        reply = self._request("compile", self._program, self._options.target, export)
+        self._number, binary = reply
         self._drop = weakref.finalize(self, self._worker.dropped.append, self._number)
+        return binary
 
     def _request(self, name: str, *arguments: object) -> Any:
         try:

@@ -2,35 +2,47 @@
 
 import json
 from collections.abc import Mapping
-from importlib import resources
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Self, TypeAlias
 
 import cffi
 
 from vx._core.errors import DriverError, GraphError, UnsupportedError
+from vx.ffi._sdk import cache_folder
 
 ffi: Any = cffi.FFI()
+Table: TypeAlias = Mapping[str, Mapping[str, Any]]
+REMEDY = "make one from the headers of that build with `vx sdk layout INCLUDE_FOLDER`"
 
 
 class Layout:
     """Where each field lies, and what each enumerator is, in one version of ovxlib."""
 
-    def __init__(self, version: str, table: Mapping[str, Any]) -> None:
-        self.version = version
+    def __init__(self, version: str, table: Table, origin: str) -> None:
+        self.version, self.origin = version, origin
         self.sizes: Mapping[str, int] = table["sizes"]
         self._constants: Mapping[str, int] = table["constants"]
         self._fields: Mapping[str, str] = table["fields"]
 
     @classmethod
     def for_version(cls, version: str) -> Self:
-        files = resources.files("vx.ffi.layouts").iterdir()
-        known = {f.name.removesuffix(".json"): f for f in files if f.name.endswith(".json")}
-        if version not in known:
+        """The user's layout for `version`, else ours, else what its two neighbours agree on."""
+        if (own := user_layout_path(version)).exists():
+            return cls(version, _read_table(own), f"the layout in {own}")
+        known = {path.stem: path for path in Path(__file__).with_name("layouts").glob("*.json")}
+        if version in known:
+            return cls(version, _read_table(known[version]), f"vx's layout for {version}")
+        order = sorted([version, *known], key=lambda text: tuple(map(int, text.split("."))))
+        place = order.index(version)
+        if place in (0, len(known)):
+            order.remove(version)
             raise DriverError(
-                f"vx has no struct layout for ovxlib {version}, only for "
-                f"{', '.join(sorted(known))}; use a driver of one of those versions"
+                f"the driver has ovxlib {version}, and vx has struct layouts for {order[0]} to "
+                f"{order[-1]}; {REMEDY}"
             )
-        return cls(version, json.loads(known[version].read_bytes()))
+        older, newer = order[place - 1], order[place + 1]
+        table = _agreed(_read_table(known[older]), _read_table(known[newer]))
+        return cls(version, table, f"vx's layout for {older} to {newer}")
 
     def constant(self, name: str) -> int:
         if name not in self._constants:
@@ -71,3 +83,27 @@ class Layout:
             raise UnsupportedError(f"ovxlib {self.version} has no field {path}; use a newer driver")
         offset, ctype = self._fields[path].split()
         return ffi.cast(ffi.getctype(ctype, "*"), ffi.cast("char *", struct) + int(offset))
+
+
+def user_layout_path(version: str) -> Path:
+    return cache_folder() / "layouts" / f"{version}.json"
+
+
+def _read_table(path: Path) -> Table:
+    try:
+        table = json.loads(path.read_bytes())
+        return {section: dict(table[section]) for section in ("sizes", "constants", "fields")}
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise DriverError(f"cannot read the layout in {path} ({error!r}); delete it") from None
+
+
+def _agreed(older: Table, newer: Table) -> Table:
+    """The entries that two versions share. Some fields changed only from unsigned to signed."""
+
+    def bare(entry: object) -> str:
+        return str(entry).replace("uint", "int")
+
+    return {
+        section: {k: v for k, v in entries.items() if bare(v) == bare(newer[section].get(k))}
+        for section, entries in older.items()
+    }

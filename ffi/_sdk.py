@@ -22,14 +22,22 @@ class Release:
     python: str
     sha256: str
     ovxlib: str
+    binary_format: int
+    """The format of the network binaries that it writes."""
 
 
 RELEASES = {
     "6.54.0": Release(
-        "3.12", "33439ec8424db351077840f7f9abbebea7aa68e81e2a6d64a8180bb2d204aaad", "1.2.30"
+        "3.12",
+        "33439ec8424db351077840f7f9abbebea7aa68e81e2a6d64a8180bb2d204aaad",
+        "1.2.30",
+        0x20005,
     ),
     "6.33.0": Release(
-        "3.10", "79651eba337fcd8d6dd05d7239e2c1391e844da6390fa87b33ef54410aae4410", "1.1.92"
+        "3.10",
+        "79651eba337fcd8d6dd05d7239e2c1391e844da6390fa87b33ef54410aae4410",
+        "1.1.92",
+        0x10020,
     ),
 }
 DEFAULT_SDK = "6.54.0"

@@ -44,18 +44,19 @@ def type_fields(spec: TensorSpec) -> dict[str, Any]:
     }
 
 
-def empty_packed(spec: TensorSpec) -> Array:
-    """ovxlib packs 4-bit rows two to a byte on the way in, but hands them back packed."""
+def packed_form(spec: TensorSpec) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """The shape and dtype in which ovxlib hands a tensor back: 4-bit rows go two to a byte.
+
+    On the way in it packs them itself.
+    """
     if spec.datatype.bits != 4:
-        return np.empty(spec.array_shape, spec.dtype)
-    return np.empty((spec.size // spec.shape[0], (spec.shape[0] + 1) // 2), np.uint8)
+        return spec.array_shape, spec.dtype
+    return (spec.size // spec.shape[0], (spec.shape[0] + 1) // 2), np.dtype(np.uint8)
 
 
 def unpack(packed: Array, spec: TensorSpec) -> Array:
     if spec.dtype == np.bool_:
         return np.asarray(packed.view(np.uint8) != 0)
-    if spec.datatype.bits != 4:
-        return packed
     # Shifting down from the top half extends the sign of a signed type.
     halves: Array = np.stack([packed << 4, packed], axis=-1).view(spec.dtype) >> 4
     return halves.reshape(len(packed), -1)[:, : spec.shape[0]].reshape(spec.array_shape)

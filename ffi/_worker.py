@@ -3,17 +3,21 @@
 import itertools
 import os
 import sys
+import tempfile
 import threading
 import time
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from vx._core.errors import Error
 from vx._core.program import Program
+from vx._core.targets import Target
 from vx._core.types import Array
+from vx.ffi._driver import Facts, open_driver
 from vx.ffi._graph import DriverGraph
+from vx.ffi._installation import Installation
 from vx.ffi._layout import ffi
-from vx.ffi._ovxlib import open_ovxlib
 
 ffi.cdef("extern void *stdout; int setvbuf(void *stream, char *buffer, int mode, size_t size);")
 _UNBUFFERED = 2  # _IONBF
@@ -23,14 +27,19 @@ class Requests:
     """What the parent may ask. Graphs are known by number."""
 
     def __init__(self, library: str) -> None:
-        self._library = library
+        self._installation = Installation(Path(library), None)
         self._graphs: dict[int, DriverGraph] = {}
         self._numbers = itertools.count()
 
-    def compile(self, program: Program) -> int:
+    def facts(self) -> Facts:
+        return open_driver(self._installation).facts
+
+    def compile(self, program: Program, target: Target, export: bool) -> tuple[int, bytes | None]:
+        graph = open_driver(self._installation).compile(program, target, {}, export=export)
         number = next(self._numbers)
-        self._graphs[number] = DriverGraph(open_ovxlib(self._library), program)
-        return number
+        self._graphs[number] = graph
+        binary, graph.binary = graph.binary, None
+        return number, binary
 
     def run(self, number: int, inputs: list[Array]) -> list[Array]:
         return self._graphs[number].run(inputs)
@@ -49,6 +58,8 @@ def _exit_with(parent: int) -> None:
 
 def serve(library: str, descriptor: int, parent: int) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    with tempfile.TemporaryDirectory() as nowhere:
+        os.chdir(nowhere)  # some drivers drop files in the working folder, so it is given none
     libc: Any = ffi.dlopen(None)
     libc.setvbuf(libc.stdout, ffi.NULL, _UNBUFFERED, 0)  # or a crash loses the log's last lines
     connection, requests = Connection(descriptor), Requests(library)

@@ -1,5 +1,6 @@
 """Markers that skip with a reason, and the flags that change that."""
 
+import os
 import platform
 
 import pytest
@@ -7,6 +8,9 @@ import pytest
 import vx
 from tests.support.paths import SHARED
 from vx.ffi._installation import find_installation
+
+# Tests must meet the real compiler, and leave the user's compile cache alone.
+os.environ["VX_CACHE_MB"] = "0"
 
 
 def pytest_addoption(parser):

@@ -25,7 +25,7 @@ def trials(on_emulator=False):
 
 def test_every_class_has_a_row():
     classes = {name for name in vx.ops.__all__ if getattr(vx.ops, name).__name__ == name}
-    assert classes - {type(case.op).__name__ for case in CASES} == set()
+    assert classes - {type(case.op).__name__ for case in CASES} == {"NBG"}  # see tests/driver
 
 
 @pytest.mark.parametrize(("case", "variant"), list(trials()))

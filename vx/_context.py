@@ -1,11 +1,14 @@
 """The choice of backend and chip."""
 
 import os
+from dataclasses import replace
+from functools import cached_property
 
-from vx._core.backend import Executable, Options, check_backend, load_backend
+from vx._core.backend import Executable, Options, check_backend, load_backend, load_driver
 from vx._core.errors import UnsupportedError
 from vx._core.graph import Graph, Lowered
-from vx._core.targets import DEFAULT_TARGET, find_target
+from vx._core.targets import DEFAULT_TARGET, TARGETS, find_target
+from vx._passes.binary import check_fits_binary
 from vx._passes.lowering import lower
 from vx._passes.segments import compile_in_segments
 
@@ -15,7 +18,8 @@ class Context:
 
     Args:
         backend: "sim" or "driver". The default is `$VX_BACKEND`, then "sim".
-        target: The chip. The default is `$VX_TARGET`, then "imx8mp".
+        target: The chip, by vx's name or the emulator's. The default is `$VX_TARGET`, then on a
+            board's driver the chip found, and otherwise "imx8mp".
         isolate: Whether the driver lives in a worker process, where its crash is only an
             exception. By default it does on the emulator, and does not on a board.
         timeout: Seconds after which an isolated driver counts as hung.
@@ -38,8 +42,15 @@ class Context:
         if threads not in range(1, 1025):
             raise UnsupportedError(f"threads must be an integer from 1 to 1024, not {threads!r}")
         self._backend = check_backend(backend or os.environ.get("VX_BACKEND") or "sim")
-        chip = find_target(target or os.environ.get("VX_TARGET") or DEFAULT_TARGET)
-        self._options = Options(chip, isolate, timeout, threads=threads)
+        target = target or os.environ.get("VX_TARGET")
+        chip = find_target(target or DEFAULT_TARGET)
+        if self._backend == "sim" and chip.name not in TARGETS:
+            raise UnsupportedError(
+                f"the simulator does not know the arithmetic of {chip.name}; check the spelling, "
+                f"or use backend 'driver' or one of {', '.join(TARGETS)}"
+            )
+        self._has_target = bool(target)
+        self._settings = Options(chip, isolate, timeout, threads=threads)
 
     @property
     def backend(self) -> str:
@@ -52,10 +63,25 @@ class Context:
     def create_graph(self) -> Graph:
         return Graph(self)
 
+    @cached_property
+    def _options(self) -> Options:
+        """Finding a board's chip loads the driver, so it waits until the target is needed."""
+        asks_chip = self._backend == "driver" and not self._has_target
+        chip = load_driver().find_chip(self._settings) if asks_chip else None
+        return replace(self._settings, target=chip) if chip else self._settings
+
     def _compile(self, graph: Graph) -> tuple[Lowered, Executable]:
         lowered = lower(graph)
         backend = load_backend(self._backend)
-        return lowered, compile_in_segments(lowered.program, backend, self._options)
+        options = replace(self._options, buffers=lowered.buffers())
+        return lowered, compile_in_segments(lowered.program, backend, options)
+
+    def _compile_to_binary(self, graph: Graph) -> bytes:
+        if self._backend != "driver":
+            raise UnsupportedError("only the driver makes network binaries; use backend 'driver'")
+        lowered = lower(graph)
+        check_fits_binary(graph, lowered)
+        return load_driver().compile_binary(lowered.program, self._options)
 
     def __repr__(self) -> str:
         return f"Context(backend={self.backend!r}, target={self.target!r})"

@@ -6,6 +6,8 @@ from pathlib import Path
 from vx._context import Context
 from vx._core.errors import ModelError, blame
 from vx._core.graph import Graph
+from vx._core.nbg import is_binary
+from vx._frontend.binary import import_binary
 from vx._frontend.importer import InputShapes
 
 
@@ -43,6 +45,8 @@ def _load(
         data = path.read_bytes()
     except OSError as error:
         raise ModelError(f"{error.strerror}; give the path of a model file") from None
+    if is_binary(data):
+        return import_binary(data, context, input_shapes)
     if is_tflite(data):
         return convert(read_model(data, signature), context, input_shapes)
     raise ModelError("this is not a TFLite model; convert it to one")

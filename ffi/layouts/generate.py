@@ -6,10 +6,11 @@ python -m vx.ffi.layouts.generate SDK/include > ffi/layouts/VERSION.json
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +37,15 @@ _PRELUDE = f"""
 """
 
 
-def generate(include: Path) -> dict[str, Any]:
-    """The layout of the ovxlib whose headers, and OpenVX's, are under `include`."""
-    flags = [f"-I{include}", f"-I{include / 'ovxlib'}"]
+def generate(*includes: Path, macros: Sequence[str] = ()) -> dict[str, Any]:
+    """The layout of the ovxlib whose headers, and OpenVX's, are under `includes`."""
+    flags = [f"-I{include / folder}" for include in includes for folder in ("", "ovxlib", "OVXLIB")]
+    flags += [f"-D{macro}" for macro in macros]
     header = '#include "vsi_nn_pub.h"\n'
     types = _Types(CParser().parse(_cc(["-E", "-P", *_NO_GNU, *flags], header)))
-    macros = _MACROS.findall(_cc(["-E", "-dM", *flags], header))
+    defined = _MACROS.findall(_cc(["-E", "-dM", *flags], header))
     lines = ['printf("sizes tensor_attr %zu\\n", sizeof(vsi_nn_tensor_attr_t));']
-    for name in sorted({*filter(_CONSTANTS.match, types.enumerators), *macros}):
+    for name in sorted({*filter(_CONSTANTS.match, types.enumerators), *defined}):
         lines.append(f'printf("constants {name} %lld\\n", (long long){name});')
     for prefix, struct in _STRUCTS.items():
         for path, node in types.fields(types.typedefs[struct]):
@@ -60,6 +62,11 @@ def generate(include: Path) -> dict[str, Any]:
         elif ctype and ctype[0][0].isalpha():
             layout[section][name] = f"{number} {ctype[0]}"
     return layout
+
+
+def version_of(layout: dict[str, Any]) -> str:
+    parts = (layout["constants"][f"VSI_NN_VERSION_{part}"] for part in ("MAJOR", "MINOR", "PATCH"))
+    return ".".join(map(str, parts))
 
 
 def _probe(name: str, struct: str, path: str, node: Any, types: "_Types") -> str:
@@ -119,10 +126,16 @@ class _Types:
 
 
 def _cc(arguments: list[str], source: str) -> str:
-    command = [os.environ.get("CC", "cc"), "-x", "c", "-", *arguments]
-    result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    command = [*shlex.split(os.environ.get("CC") or "cc"), "-x", "c", "-", *arguments]
+    try:
+        result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise DriverError(f"{error}; install a C compiler, or name one in CC") from None
     if result.returncode:
-        raise DriverError(f"ovxlib's headers do not compile:\n{result.stderr[-2000:]}")
+        raise DriverError(
+            f"ovxlib's headers do not compile; give the folders that hold vsi_nn_pub.h and "
+            f"VX/vx.h:\n{result.stderr[-2000:]}"
+        )
     return result.stdout
 
 

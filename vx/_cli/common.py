@@ -26,9 +26,10 @@ def add_command(
     return parser
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_model_options(parser: argparse.ArgumentParser, *, backend: bool = True) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
-    parser.add_argument("--backend", choices=BACKENDS, help="default: $VX_BACKEND, then sim")
+    if backend:
+        parser.add_argument("--backend", choices=BACKENDS, help="default: $VX_BACKEND, then sim")
     parser.add_argument("--target", help=f"{', '.join(TARGETS)}; default: $VX_TARGET, then imx8mp")
     parser.add_argument(
         "--input-shape",

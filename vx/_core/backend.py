@@ -1,12 +1,12 @@
 """What a backend provides, and how one is found by name."""
 
 import importlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from vx._core.errors import UnsupportedError
-from vx._core.program import Program
+from vx._core.program import Program, Value
 from vx._core.targets import Target
 from vx._core.types import Array
 
@@ -22,6 +22,8 @@ class Options:
     isolate: bool | None
     timeout: float
     threads: int = 1
+    buffers: Mapping[Value, Array] = field(default_factory=dict, compare=False)
+    """The arrays of `Tensor.map`. A backend may run in them, and return them as results."""
 
 
 class Executable(Protocol):
@@ -35,6 +37,12 @@ class Backend(Protocol):
     def compile_program(self, program: Program, options: Options) -> Executable: ...
 
 
+class DriverBackend(Backend, Protocol):
+    def compile_binary(self, program: Program, options: Options) -> bytes: ...
+
+    def find_chip(self, options: Options) -> Target | None: ...
+
+
 def check_backend(name: str) -> str:
     if str(name).lower() not in _MODULES:
         raise UnsupportedError(f"unknown backend {name!r}; use one of {', '.join(BACKENDS)}")
@@ -43,4 +51,9 @@ def check_backend(name: str) -> str:
 
 def load_backend(name: str) -> Backend:
     backend: Backend = importlib.import_module(_MODULES[name])
+    return backend
+
+
+def load_driver() -> DriverBackend:
+    backend: DriverBackend = importlib.import_module(_MODULES["driver"])
     return backend

@@ -13,7 +13,7 @@ import numpy.typing as npt
 from vx._core.backend import Executable
 from vx._core.errors import GraphError
 from vx._core.operation import Operation
-from vx._core.program import Program
+from vx._core.program import Program, Value
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Placeholder, Tensor
@@ -33,6 +33,12 @@ class Lowered:
     program: Program
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+
+    def buffers(self) -> dict[Value, Array]:
+        """The arrays of the mapped tensors."""
+        values = (*self.program.inputs, *self.program.outputs)
+        pairs = zip(values, (*self.inputs, *self.outputs), strict=True)
+        return {value: tensor._mapped for value, tensor in pairs if tensor._mapped is not None}
 
 
 class Graph:
@@ -145,18 +151,26 @@ class Graph:
         """Check the graph and prepare it for its backend. It cannot be edited afterwards."""
         self._compile()
 
+    def compile_to_binary(self) -> bytes:
+        """The graph as a network binary for the context's chip: the contents of a `.nb` file.
+
+        It needs the driver backend. `vx.load` and `vx.ops.NBG` run the result.
+        """
+        with self._lock:
+            self._check_open()
+            return self.context._compile_to_binary(self)
+
     def run(self) -> None:
         """Compute the outputs from the data in the inputs, compiling first if need be."""
         with self._lock:
             self._check_open()
             self._check_inputs_set()
-            lowered, executable = self._compile()
+            lowered, executable = self._compiled or self._compile()
             results = executable.run([t._data for t in lowered.inputs if t._data is not None])
             for tensor, result in zip(lowered.outputs, results, strict=True):
-                tensor._data = result.reshape(tensor.spec.array_shape)
-            updates = [update._data for update in self._carried.values()]
-            for variable, data in zip(self._carried, updates, strict=True):
-                variable._data = data
+                tensor._store(result)
+            if self._carried:
+                self._carry_state()
 
     def __call__(self, *inputs: npt.ArrayLike) -> tuple[Array, ...]:
         """Set every input, run, and return every output."""
@@ -190,6 +204,11 @@ class Graph:
             if self._compiled is None:
                 self._compiled = self.context._compile(self)
             return self._compiled
+
+    def _carry_state(self) -> None:
+        updates = [update._data for update in self._carried.values()]
+        for (variable, update), data in zip(self._carried.items(), updates, strict=True):
+            variable._data = data if update._mapped is None else update._mapped.copy()
 
     def _check_inputs_set(self) -> None:
         for tensor in self._inputs:

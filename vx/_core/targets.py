@@ -1,5 +1,6 @@
 """The chips that vx knows, as data."""
 
+import re
 from dataclasses import dataclass
 
 from vx._core.errors import UnsupportedError
@@ -31,9 +32,13 @@ DEFAULT_TARGET = "imx8mp"
 
 
 def find_target(name: str) -> Target:
-    try:
-        return TARGETS[str(name).lower()]
-    except KeyError:
-        raise UnsupportedError(
-            f"unknown target {name!r}; use one of {', '.join(TARGETS)}"
-        ) from None
+    """A target by its own name or the emulator's. The driver checks names not listed here."""
+    for target in TARGETS.values():
+        if str(name).lower() in (target.name, target.emulator_name.lower()):
+            return target
+    if re.fullmatch(r"([A-Z0-9_]+_)?PID0X[0-9A-F]{1,8}", str(name).upper()):
+        return Target(name.upper(), name.upper())
+    raise UnsupportedError(
+        f"unknown target {name!r}; use one of {', '.join(TARGETS)}, or a chip's name in the "
+        f"emulator, such as {TARGETS[DEFAULT_TARGET].emulator_name}"
+    )

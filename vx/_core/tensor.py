@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,6 +25,7 @@ class Tensor:
         self.name = name
         self._spec = spec
         self._data: Array | None = None
+        self._mapped: Array | None = None
         self._shape_known = spec.attr is not TensorAttribute.TRANSIENT
 
     @property
@@ -58,7 +60,7 @@ class Tensor:
                 raise GraphError("only an op can write it; make it an INPUT to set it yourself")
             if self.is_const_tensor:
                 self.graph._check_editable()
-            self._data = _checked_copy(data, self._spec)
+            self._store(_checked_copy(data, self._spec))
 
     def copy_data_from_tensor(self) -> Array:
         """A copy of the stored values, of shape `spec.array_shape`."""
@@ -68,6 +70,39 @@ class Tensor:
             if self._data is None:
                 raise GraphError("it holds no data yet; set the inputs and call run() first")
             return self._data.copy()
+
+    def map(self) -> Array:
+        """The array that holds this input or output for good: write it, or read it, in place.
+
+        Call it before the graph compiles. With the driver in this process, the NPU uses that
+        very memory, and `run()` copies nothing. Elsewhere it behaves the same, by copying.
+        """
+        with self.graph._lock, blame(self):
+            if self._mapped is None:
+                self._check_mappable()
+                # The driver wants aligned memory, and a mapping starts on a page.
+                size = self._spec.size
+                memory = mmap.mmap(-1, size * self._spec.dtype.itemsize, access=mmap.ACCESS_COPY)
+                array = np.frombuffer(memory, self._spec.dtype).reshape(self._spec.array_shape)
+                if self._data is not None:
+                    array[...] = self._data
+                self._data = self._mapped = array
+            return self._mapped.view()
+
+    def _check_mappable(self) -> None:
+        self.graph._check_open()
+        if self._spec.attr not in (TensorAttribute.INPUT, TensorAttribute.OUTPUT):
+            raise GraphError("only inputs and outputs can be mapped")
+        if self.graph._compiled:
+            raise GraphError("the graph is compiled; call map() before compile() or the first run")
+        if self.datatype.bits == 4 or self.datatype is DataType.BOOL8:
+            raise GraphError(f"the NPU's {self.datatype.value} is not NumPy's; copy the data")
+
+    def _store(self, array: Array) -> None:
+        if self._mapped is None:
+            self._data = array.reshape(self._spec.array_shape)
+        elif array is not self._mapped:
+            self._mapped[...] = array.reshape(self._spec.array_shape)
 
     def __str__(self) -> str:
         return f"{self._spec.attr.value} {self.name!r}"

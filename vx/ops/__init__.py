@@ -75,6 +75,7 @@ from vx.ops._math import (
     Square,
     Tan,
 )
+from vx.ops._nbg import NBG
 from vx.ops._normalization import (
     LRN,
     BatchNorm,
@@ -117,6 +118,7 @@ from vx.ops._yolo import TinyYolov4Postprocess
 
 __all__ = [
     "LRN",
+    "NBG",
     "ACosh",
     "ATan",
     "ATanh",

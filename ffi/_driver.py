@@ -1,0 +1,81 @@
+"""The driver in this process, proven to work before it gets a graph."""
+
+import functools
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from vx._core.boards import chip_id, describe_chip, target_of_chip
+from vx._core.errors import DriverError, ModelError, blame
+from vx._core.nbg import read_header
+from vx._core.program import Program, Value
+from vx._core.targets import Target
+from vx._core.types import Array
+from vx.ffi import _selftest
+from vx.ffi._graph import DriverGraph
+from vx.ffi._installation import Installation
+from vx.ffi._ovxlib import LOCK, Ovxlib
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What only a loaded driver can tell."""
+
+    ovxlib: str
+    layout: str
+    chip_id: int
+
+
+class Driver:
+    def __init__(self, installation: Installation) -> None:
+        with LOCK:
+            self._ovxlib = Ovxlib(installation)
+            self._ovxlib.probe_layout()
+            layout = self._ovxlib.layout
+            self.facts = Facts(layout.version, layout.origin, self._ovxlib.read_chip_id())
+            self._test()
+
+    def compile(
+        self, program: Program, target: Target, buffers: Mapping[Value, Array], *, export: bool
+    ) -> DriverGraph:
+        found = self.facts.chip_id
+        if found != chip_id(target):
+            raise DriverError(
+                f"the target is {describe_chip(chip_id(target))} but the driver has "
+                f"{describe_chip(found)}; leave the target out, or choose "
+                f"{target_of_chip(found).name}"
+            )
+        self._check_formats(program)
+        return DriverGraph(self._ovxlib, program, buffers, export=export)
+
+    def _check_formats(self, program: Program) -> None:
+        """The driver would load a binary that is too new for it, and then misread it."""
+        for node in program.nodes:
+            if node.kind != "NBG":
+                continue
+            given, own = read_header(node.params["url"]).format, self._binary_format
+            if own and given > own:
+                raise ModelError(
+                    f"{node.label}: the binary has format {given:#x}, and this driver reads up to "
+                    f"{own:#x}; compile the model with this driver or an older SDK (`vx sdk list`)"
+                )
+
+    @functools.cached_property
+    def _binary_format(self) -> int | None:
+        """The format that this driver writes, which is the newest that it reads."""
+        with closing(DriverGraph(self._ovxlib, _selftest.convolution(), {}, export=True)) as graph:
+            return read_header(graph.binary).format if graph.binary else None
+
+    def _test(self) -> None:
+        program = _selftest.convolution()
+        with blame("the self-test"), closing(DriverGraph(self._ovxlib, program, {})) as graph:
+            (result,) = graph.run([_selftest.INPUT])
+        if not np.array_equal(result, _selftest.EXPECTED):
+            raise self._ovxlib.misfit("a test convolution gives wrong values")
+
+
+@functools.cache
+def open_driver(installation: Installation) -> Driver:
+    return Driver(installation)

@@ -1,0 +1,184 @@
+"""Network binaries: making them, running them, and refusing the wrong ones."""
+
+import json
+import struct
+
+import numpy as np
+import pytest
+
+import vx
+from tests.driver.support import (
+    NEW_SDK,
+    OLD_SDK,
+    assert_passes,
+    assert_same_outputs,
+    feeds,
+    installed,
+    network,
+    python,
+)
+from tests.support.build import add_input, relu_graph
+from tests.support.paths import MODELS
+from tests.support.tiny_model import write_color_classifier
+from vx._cli import main
+from vx._core.nbg import read_header
+
+pytestmark = pytest.mark.emulator
+CHIP_IDS = {"imx8mp": 0x9F, "a311d": 0x88, "stm32mp25": 0x15, "t527": 0x10000016}
+
+
+@pytest.fixture(params=[NEW_SDK, OLD_SDK])
+def sdk(request, monkeypatch):
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(request.param)))
+    return request.param
+
+
+@pytest.fixture
+def binary():
+    return network().compile_to_binary()
+
+
+@pytest.mark.parametrize("target", CHIP_IDS)
+def test_a_binary_runs_in_a_new_process_as_its_graph_does(target, tmp_path):
+    graph = network(target=target)
+    binary = graph.compile_to_binary()
+    assert struct.unpack_from("<4s4xI", binary) == (b"VPMN", CHIP_IDS[target])
+    (tmp_path / "model.nb").write_bytes(binary)
+    script = f"m = vx.load('model.nb', 'driver', '{target}'); np.save('out.npy', m(*feeds(m)))"
+    assert_passes(python(script, tmp_path))
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), graph(*feeds(graph)))
+
+
+def test_the_file_describes_its_tensors(sdk, tmp_path):
+    graph = vx.Context("driver").create_graph()
+    for shape, datatype, quantization in [
+        ((5, 3), "int16", vx.Quantization.fixed_point(3)),
+        ((7,), "int8", vx.Quantization.asymmetric(0.3, -3)),
+        ((2, 3, 4, 5, 2), "float16", None),
+    ]:
+        graph.mark_output(vx.ops.Relu()(add_input(graph, shape, datatype, quantization)))
+    (tmp_path / "model.nb").write_bytes(graph.compile_to_binary())
+    model = vx.load(tmp_path / "model.nb", "driver")
+    for ours, theirs in ((model.inputs, graph.inputs), (model.outputs, graph.outputs)):
+        assert [tensor.spec for tensor in ours] == [tensor.spec for tensor in theirs]
+    assert_same_outputs(model, graph)
+
+
+def test_the_op_works_between_other_ops_and_as_a_clone(binary):
+    reference, graph = network(), vx.Context("driver").create_graph()
+    a, b = (graph.create_tensor(tensor.spec) for tensor in reference.inputs)
+    op = vx.ops.NBG(binary, 2, 2).clone(vx.Context().create_graph())
+    first, second = op(vx.ops.Relu()(a), b)
+    graph.mark_output(vx.ops.Relu()(first))
+    graph.mark_output(second)
+    x, y = feeds(graph)
+    expected = reference(np.maximum(x, 10), y)
+    np.testing.assert_array_equal(graph(x, y), [np.maximum(expected[0], 128), expected[1]])
+
+
+def test_the_op_checks_its_tensors(binary, graph):
+    x = graph.create_tensor(read_header(binary).inputs[0])
+    wrong = vx.TensorSpec("int8", (6, 4, 4, 1))
+    for op, inputs, out, message in [
+        (vx.ops.NBG(binary, 3, 2), [x, x], [], "input_count is 3; the binary has 2"),
+        (vx.ops.NBG(binary), [x], [], "bind the 2"),
+        (vx.ops.NBG(binary), [x, add_input(graph, x.shape)], [], "input 1 does not fit"),
+        (vx.ops.NBG(binary), [x, x], [wrong], "does not fit the binary; make it uint8"),
+        (vx.ops.NBG("model.nb"), [x, x], [], "pass the file's bytes"),
+    ]:
+        with pytest.raises(vx.GraphError, match=message):
+            op(*inputs, out=out)
+
+
+def test_the_simulator_refuses_both_directions(binary, tmp_path):
+    (tmp_path / "model.nb").write_bytes(binary)
+    for action in (vx.load(tmp_path / "model.nb").compile, network("sim").compile_to_binary):
+        with pytest.raises(vx.UnsupportedError, match="use backend 'driver'"):
+            action()
+
+
+def test_the_wrong_chip_is_refused(binary, tmp_path):
+    (tmp_path / "model.nb").write_bytes(binary)
+    message = r"is for imx8mp \(chip 0x9f\) but the target is t527"
+    with pytest.raises(vx.ModelError, match=message):
+        vx.load(tmp_path / "model.nb", "driver", "t527")
+    graph = network(target="t527")
+    graph.mark_output(vx.ops.NBG(binary)(*graph.inputs)[0])
+    with pytest.raises(vx.ModelError, match=message):
+        graph.compile()
+
+
+def test_every_truncation_is_refused(sdk):
+    binary = network().compile_to_binary()
+    for length in range(4, len(binary)):
+        with pytest.raises(vx.ModelError, match="truncated"):
+            read_header(binary[:length])
+
+
+def test_a_damaged_header_gives_no_other_error_than_ours(sdk):
+    binary, rng, refused = network().compile_to_binary(), np.random.default_rng(0), 0
+    for _ in range(1000):
+        damaged = bytearray(binary)
+        damaged[rng.integers(4, 1400)] ^= int(rng.integers(1, 256))
+        try:
+            read_header(bytes(damaged))
+        except vx.ModelError:
+            refused += 1
+    # Only the newer format has a checksum.
+    assert refused > (990 if sdk == NEW_SDK else 100)
+
+
+def test_a_format_too_new_for_vx_or_for_the_driver_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(NEW_SDK)))
+    binary = network().compile_to_binary()
+    with pytest.raises(vx.ModelError, match="format 0x30000"):
+        read_header(binary[:4] + struct.pack("<I", 0x30000) + binary[8:])
+    (tmp_path / "model.nb").write_bytes(binary)
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(OLD_SDK)))
+    with pytest.raises(vx.ModelError, match="format 0x20005, and this driver reads up to 0x10020"):
+        vx.load(tmp_path / "model.nb", "driver").compile()
+
+
+def test_an_older_format_runs_on_a_newer_driver(monkeypatch, tmp_path):
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(OLD_SDK)))
+    (tmp_path / "model.nb").write_bytes(network().compile_to_binary())
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(NEW_SDK)))
+    assert_same_outputs(vx.load(tmp_path / "model.nb", "driver"), network("sim"))
+
+
+def test_what_a_binary_cannot_hold_is_refused():
+    unused = relu_graph("driver")
+    add_input(unused, (2,), name="spare")
+    with pytest.raises(vx.UnsupportedError, match="no output depends on input 'spare'"):
+        unused.compile_to_binary()
+    stateful = vx.Context("driver").create_graph()
+    state = stateful.create_tensor(vx.TensorSpec("float32", (4,), "variable"))
+    stateful.carry(state, stateful.mark_output(vx.ops.Add()(add_input(stateful, (4,)), state)))
+    with pytest.raises(vx.UnsupportedError, match="keeps no state"):
+        stateful.compile_to_binary()
+
+
+@pytest.mark.shared
+def test_a_host_op_is_refused():
+    with pytest.raises(vx.UnsupportedError, match="runs on the host"):
+        vx.load(MODELS / "ssd_mobilenet_v1_coco_uint8.tflite", "driver").compile_to_binary()
+
+
+def test_the_command_names_the_sdk_that_the_board_wants(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(NEW_SDK)))
+    installed(OLD_SDK)
+    source = write_color_classifier(tmp_path / "model.tflite")
+    command = ["compile", str(source), "--target", "stm32mp25", "-o", str(tmp_path / "model.nb")]
+    assert main(command) == 0
+    assert "stm32mp25 (chip 0x15), format 0x20005" in (printed := capsys.readouterr().out)
+    assert f"--sdk {OLD_SDK}" in printed
+    assert main([*command, "--sdk", OLD_SDK, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["chip_id"], report["format"], report["notes"]) == ("0x15", "0x10020", [])
+    model = vx.load(tmp_path / "model.nb", "driver", "stm32mp25")
+    assert_same_outputs(model, vx.load(source, "driver", "stm32mp25"))
+
+
+def test_the_command_does_not_overwrite_the_model(tmp_path, capsys):
+    assert main(["compile", str(tmp_path / "model"), "-o", str(tmp_path / "model")]) == 2
+    assert "the model itself" in capsys.readouterr().err

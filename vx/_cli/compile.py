@@ -1,0 +1,85 @@
+"""`vx compile`: write a model as a network binary."""
+
+import argparse
+import os
+from pathlib import Path
+
+import vx
+from vx._cli.common import (
+    Commands,
+    add_command,
+    add_model_options,
+    load_model,
+    print_json,
+    printable,
+)
+from vx._core.boards import BOARDS, VIPCORE
+from vx._core.files import atomic_write
+from vx._core.nbg import read_header
+from vx.ffi._sdk import RELEASES, sdk_root
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "compile", compile_model)
+    add_model_options(parser, backend=False)
+    parser.set_defaults(backend="driver")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the .nb file to write")
+    parser.add_argument("--sdk", choices=RELEASES, help="the installed SDK to compile with")
+
+
+def compile_model(arguments: argparse.Namespace) -> int:
+    """Compile a model with the driver, into a network binary for one chip."""
+    _check_output(arguments.output, arguments.model)
+    if arguments.sdk:
+        _choose_sdk(arguments.sdk)
+    with load_model(arguments) as model:
+        binary = model.compile_to_binary()
+    with atomic_write(arguments.output) as file:
+        file.write(binary)
+    header, target = read_header(binary), model.context.target
+    notes = _notes(target, header.format)
+    if arguments.json:
+        report = {"path": str(arguments.output), "bytes": len(binary), "target": target}
+        ids = {"chip_id": hex(header.chip_id), "format": hex(header.format)}
+        print_json(report | ids | {"notes": notes})
+        return 0
+    print(
+        f"{printable(str(arguments.output))}: {len(binary)} bytes for {target} "
+        f"(chip {header.chip_id:#x}), format {header.format:#x}",
+        *notes,
+        sep="\n",
+    )
+    return 0
+
+
+def _check_output(output: Path, model: Path) -> None:
+    if not output.parent.is_dir():
+        raise vx.Error(f"there is no folder {output.parent}; create it first")
+    if output.is_dir() or output.resolve() == model.resolve():
+        raise vx.Error(f"{output} is a folder or the model itself; give -o a name such as model.nb")
+
+
+def _choose_sdk(version: str) -> None:
+    if not sdk_root(version).exists():
+        raise vx.DriverError(
+            f"SDK {version} is not installed; run `vx sdk install --version {version}`"
+        )
+    os.environ["VIVANTE_SDK_DIR"] = str(sdk_root(version))
+
+
+def _notes(target: str, written: int) -> list[str]:
+    board, notes = BOARDS.get(target), []
+    if board and board.newest_format and written > board.newest_format:
+        fitting = [v for v, sdk in RELEASES.items() if sdk.binary_format <= board.newest_format]
+        remedy = (
+            f"run `vx sdk install --version {fitting[0]}` and compile with --sdk {fitting[0]}"
+            if fitting
+            else "no SDK writes one that old, so compile on the board"
+        )
+        notes.append(
+            f"The stock driver for {target} is known to read only up to format "
+            f"{board.newest_format:#x}; {remedy}."
+        )
+    if board and board.device == VIPCORE:
+        notes.append(f"Stock images for {target} run this file only through the vendor's runner.")
+    return notes

@@ -1,0 +1,24 @@
+"""Open a network binary as a graph of one op."""
+
+from vx import ops
+from vx._context import Context
+from vx._core.errors import ModelError
+from vx._core.graph import Graph
+from vx._core.nbg import read_header
+from vx._frontend.importer import InputShapes
+
+
+def import_binary(data: bytes, context: Context, input_shapes: InputShapes | None) -> Graph:
+    """The file keeps none of the source model's names, so tensors are named by position."""
+    header = read_header(data)
+    if input_shapes:
+        raise ModelError("a network binary's shapes are fixed; give them to `vx compile`")
+    if context.backend == "driver":
+        header.check_chip(context._options.target)
+    graph = context.create_graph()
+    op = graph.create_operation(ops.NBG, data)
+    for index, spec in enumerate(header.inputs):
+        op.bind_input(graph.create_tensor(spec, name=f"input{index}"))
+    for index, spec in enumerate(header.outputs):
+        op.bind_output(graph.create_tensor(spec, name=f"output{index}"))
+    return graph
