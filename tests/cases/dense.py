@@ -34,6 +34,8 @@ CASES = [
     Case(ops.Matmul(), [(2, 1, 3, 5), (6, 5, 4)], np.matmul, BOTH),
     Case(ops.Matmul(), [(2, 6, 3, 5), (2, 1, 5, 4)], np.matmul, BOTH),
     Case(ops.Matmul(), [(2, 3, 2, 3, 5), (3, 1, 5, 4)], np.matmul, BOTH),
+    Case(ops.Matmul(), [(6, 3, 5), (2, 6, 5, 4)], np.matmul, BOTH),
+    Case(ops.Matmul(), [(2, 3, 2, 3, 5), (5, 4)], np.matmul, BOTH),
     Case(ops.Matmul(), [(5,), (2, 5, 4)], np.matmul, BOTH),
     Case(ops.Matmul(), [(2, 3, 5), (5,)], np.matmul, BOTH),
     Case(

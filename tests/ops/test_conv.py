@@ -108,3 +108,8 @@ def test_a_dilated_conv3d_needs_a_constant_kernel(graph):
     graph.mark_output(ops.Conv3d(dilation=[2, 1, 1])(x, kernel))
     with pytest.raises(vx.UnsupportedError, match="needs constant weights for a dilated"):
         graph.compile()
+
+
+def test_a_row_past_the_drivers_limit_is_refused(graph):
+    with pytest.raises(vx.UnsupportedError, match="limit of 65,535 elements"):
+        ops.Conv1d()(add_input(graph, (70_000, 1, 1)), np.ones((2, 1, 3), np.float32))

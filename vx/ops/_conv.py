@@ -12,8 +12,9 @@ from vx._core.tensor import Tensor
 from vx._core.types import Array, DataLayout, Shape
 from vx.ops._checks import require, require_rank
 from vx.ops._enums import PadType
+from vx.ops._layer_types import rewrite_layer
 from vx.ops._one_row import OneRowConvolution, row_pad
-from vx.ops._weighted import block_diagonal, check_weights, rearrange_weights, rewrite_bias
+from vx.ops._weighted import block_diagonal, check_weights, rearrange_weights
 from vx.ops._window import Window, slide
 
 
@@ -45,7 +46,7 @@ class Conv2d(DirectMapOp):
         return (*self._window(x, kernel).output, channels, x.shape[3])
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        return rewrite_bias(self, inputs, outputs, channels=outputs[0].shape[2])
+        return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2])
 
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {**self._window(x, kernel).params, "group": 1, "multiplier": self.multiplier}
@@ -108,7 +109,7 @@ class Conv3d(DirectMapOp):
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         x, kernel, *bias = inputs
         if not self.multiplier and max(self.dilation) <= 1:
-            return rewrite_bias(self, inputs, outputs, channels=outputs[0].shape[3])
+            return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[3])
 
         def in_full(steps: Array) -> Array:
             if self.multiplier:

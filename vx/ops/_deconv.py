@@ -7,11 +7,12 @@ from vx._core.operation import DirectMapOp, NativeForm
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
-from vx._core.types import Array, DataLayout, Shape
+from vx._core.types import Array, DataLayout, DataType, Shape
 from vx.ops._checks import require, require_rank, require_sizes
 from vx.ops._enums import PadType
+from vx.ops._layer_types import layer_in_float32, rewrite_layer
 from vx.ops._one_row import OneRowConvolution, row_pad
-from vx.ops._weighted import block_diagonal, check_weights, rearrange_weights, rewrite_bias
+from vx.ops._weighted import block_diagonal, check_weights, rearrange_weights
 
 
 class DeConv2d(DirectMapOp):
@@ -71,8 +72,10 @@ class DeConv2d(DirectMapOp):
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         x, kernel, *bias = inputs
+        if self._is_depthwise(kernel.spec) and x.datatype is DataType.FLOAT16:
+            return layer_in_float32(self, inputs, outputs[0])  # the driver's result is wrong
         if self.group == 1 or self._is_depthwise(kernel.spec):
-            return rewrite_bias(self, inputs, outputs, channels=outputs[0].shape[2])
+            return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2])
 
         def in_full(steps: Array) -> Array:
             return block_diagonal(steps.swapaxes(0, 1), self.group).swapaxes(0, 1)

@@ -9,8 +9,12 @@ from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
 from vx._core.types import Shape
 from vx.ops._checks import broadcast_shape, require, require_rank, resolve_axis
+from vx.ops._detours import reshaped, through_float32
+from vx.ops._folding import MAX_AXES
+from vx.ops._layer_types import rewrite_layer
+from vx.ops._repeat import Broadcast
 from vx.ops._shape import Reshape, Transpose, reshaped_result
-from vx.ops._weighted import check_weights, rearrange_weights, rewrite_bias
+from vx.ops._weighted import check_weights, rearrange_weights
 
 
 class FullyConnected(DirectMapOp):
@@ -43,7 +47,7 @@ class FullyConnected(DirectMapOp):
         features, channels = kernel.shape
         rows = x.spec.size // features
         if (x.shape, self.axis, outputs[0].spec.rank) == ((features, rows), 0, 2):
-            return rewrite_bias(self, inputs, outputs, channels)
+            return rewrite_layer(self, inputs, outputs, channels)
         # At other ranks the driver's idea of the batch depends on whether the kernel is constant.
         with reshaped_result(outputs[0], (channels, rows)) as flat:
             FullyConnected()(Reshape((features, rows))(x), kernel, *bias, out=flat)
@@ -77,7 +81,9 @@ class Matmul(DirectMapOp):
             "give (K, M) and (N, K), innermost first, or set a transpose",
         )
         require(
-            a.datatype.is_float == b.datatype.is_float,
+            a.datatype is b.datatype
+            or (a.datatype.is_float and b.datatype.is_float)
+            or (a.quantization and b.quantization),
             f"the inputs mix {a.datatype.value} and {b.datatype.value}; use DataConvert",
         )
         if is_per_channel(a) or is_per_channel(b):
@@ -89,17 +95,25 @@ class Matmul(DirectMapOp):
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         (a, b), (y,), (swap_a, swap_b) = inputs, outputs, self._swaps
         as_layer = b.spec.rank == 2 and (b.is_const_tensor or is_per_channel(b.spec))
+        as_layer &= all(x.datatype.is_float or x.datatype.bits <= 16 for x in inputs)
         if swap_a and (swap_b or as_layer):  # ovxlib transposes one input at most
             turned = Transpose((1, 0, *range(2, a.spec.rank)))(a)
             Matmul(transpose_b=swap_b)(turned, b, out=y)
         elif as_layer:  # which runs on the convolution core, and not in a shader
             kernel = rearrange_weights(b, lambda w: w if swap_b else w.T, 1, "for these scales")
             FullyConnected()(a, kernel, out=y)
+        elif a.datatype is not b.datatype or a.datatype.bits < 8:  # ovxlib refuses most of these
+            through_float32(self, inputs, outputs, also={a.datatype})
         elif 1 in (a.spec.rank, b.spec.rank):  # the driver gets vectors wrong
             a = Reshape((*a.shape, 1))(a) if a.spec.rank == 1 else a
             b = Reshape((1, *b.shape))(b) if b.spec.rank == 1 else b
             with reshaped_result(y, self.infer(a.spec, b.spec)) as product:
                 self(a, b, out=product)
+        elif y.spec.rank > MAX_AXES:  # the driver broadcasts these wrongly
+            with reshaped_result(y, (*y.shape[:2], math.prod(y.shape[2:]))) as product:
+                self(*(_as_stack(x, y.shape[2:]) for x in inputs), out=product)
+        elif {a.spec.rank, b.spec.rank} == {3, 4}:  # and refuses these when quantized
+            self(*(reshaped(x, (*x.shape, 1)[:4]) for x in inputs), out=y)
         else:
             return False
         return True
@@ -120,3 +134,11 @@ class Matmul(DirectMapOp):
             matrix = ((*x.shape, 1) if name == "a" else (1, *x.shape)) if x.rank == 1 else x.shape
             matrices.append(matrix[1::-1] if swap else matrix[:2])
         return matrices
+
+
+def _as_stack(x: Tensor, outer: Shape) -> Tensor:
+    """One matrix for each place in `outer`, along a single axis; or a lone matrix as it is."""
+    matrix, count = x.shape[:2], math.prod(x.shape[2:])
+    if count not in (1, math.prod(outer)):
+        x, count = Broadcast((*matrix, *outer))(x), math.prod(outer)
+    return reshaped(x, (*matrix, count))

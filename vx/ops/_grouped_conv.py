@@ -11,8 +11,9 @@ from vx.ops._batch import image_by_image
 from vx.ops._checks import require, require_rank
 from vx.ops._conv import Conv2d
 from vx.ops._enums import PadType
+from vx.ops._layer_types import rewrite_layer
 from vx.ops._one_row import OneRowConvolution, row_pad
-from vx.ops._weighted import check_weights, reshape_weights, rewrite_bias
+from vx.ops._weighted import check_weights, reshape_weights
 from vx.ops._window import Window, slide
 
 
@@ -55,9 +56,9 @@ class GroupedConv2d(DirectMapOp):
         x, kernel, *bias = inputs
         *ksize, depth, channels = kernel.shape
         if self.group_number > 1 and depth > 1:
-            if x.shape[3] > 1 and x.datatype.is_float:  # the driver misplaces all but one image
+            if x.shape[3] > 1 and x.datatype.is_float:  # the driver crashes or gives up
                 return image_by_image(self, [x], [kernel, *bias], outputs[0])
-            return rewrite_bias(self, inputs, outputs, channels)
+            return rewrite_layer(self, inputs, outputs, channels)
         multiplier = 0
         if self.group_number > 1:
             # ovxlib makes a node of each group, and hundreds of them break the driver.

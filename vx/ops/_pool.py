@@ -1,14 +1,18 @@
 """Pooling."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from vx._core.errors import UnsupportedError
 from vx._core.operation import CompositeOp, DirectMapOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor
-from vx._core.types import DataLayout, Shape
+from vx._core.types import DataLayout, DataType, Shape, TensorAttribute
 from vx.ops._checks import require, require_rank, require_sizes
+from vx.ops._convert import DataConvert
 from vx.ops._enums import PadType, PoolType, RoundType
+from vx.ops._moving import converted, in_whole_bytes
 from vx.ops._one_row import OneRow, row_pad
 from vx.ops._shape import Reshape, reshaped_result
 from vx.ops._window import Window, require_filled, slide
@@ -40,6 +44,22 @@ class Pool2d(DirectMapOp):
         window = self._window(x)
         require_filled(window)
         return (*window.output, *x.shape[2:])
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x,), (y,) = inputs, outputs
+        if x.datatype.is_integer and x.datatype.bits > 16:
+            raise UnsupportedError(
+                f"the driver does not pool {x.datatype.value}; convert to float32 or int16 first"
+            )
+        if x.datatype.bits < 8 or x.datatype is DataType.BOOL8:  # nor these
+            self(converted(x, in_whole_bytes(x.spec)), out=y)
+        elif not same_encoding(y.spec, carrier := in_whole_bytes(y.spec)):
+            DataConvert()(
+                self(x, out=replace(carrier, shape=(), attr=TensorAttribute.TRANSIENT)), out=y
+            )
+        else:
+            return False
+        return True
 
     def nn_param(self, x: TensorSpec) -> Params:
         window = self._window(x)

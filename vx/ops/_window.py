@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vx._core.errors import UnsupportedError
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.types import Shape
 from vx.ops._checks import require, require_sizes
 from vx.ops._enums import PadType, RoundType
+from vx.ops._folding import MAX_SIZE
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,11 @@ def slide(
             f"the window spans {span} on axis {axis} but the padded input has {room + span}; "
             "pad more, or check the layout",
         )
+        if max(size, room // step + 1) > MAX_SIZE:  # the driver reports success, and is wrong
+            raise UnsupportedError(
+                f"axis {axis} is past the driver's limit of {MAX_SIZE:,} elements; "
+                "process the input in pieces"
+            )
         if round_type is RoundType.CEILING:
             after += -room % step
             room += -room % step

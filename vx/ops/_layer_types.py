@@ -1,0 +1,143 @@
+"""Bring a layer's data, weights and bias to types that the driver takes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from vx._core.errors import UnsupportedError
+from vx._core.operation import DirectMapOp
+from vx._core.quantization import Quantization
+from vx._core.spec import TensorSpec, broadcast_quantization, is_per_channel, same_encoding
+from vx._core.tensor import Tensor
+from vx._core.types import DataType, TensorAttribute
+from vx.ops._convert import DataConvert
+from vx.ops._detours import FLOAT32, to_float32
+from vx.ops._moving import converted, in_whole_bytes
+
+_SCALE_TOLERANCE = 1e-5  # relative; converters round the product of two scales differently
+
+
+def rewrite_layer(
+    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor], channels: int
+) -> bool:
+    """Apply `op` again with other types, if the driver needs that."""
+    (x, weights, *bias), (y,) = inputs, outputs
+    if any(t.datatype.bits == 16 and t.spec.zero_point for t in (x, weights)):
+        return layer_in_float32(op, inputs, y)  # these abort the driver
+    if is_per_channel(weights.spec) and broadcast_quantization(weights.spec)[1].any():
+        # ovxlib takes no zero points per channel.
+        if (symmetric := _without_zero_points(weights)) is None:
+            return layer_in_float32(op, inputs, y)
+        op(x, symmetric, *bias, out=y)
+        return True
+
+    x_spec, y_spec = _native(x.spec), _native(y.spec)
+    weights_spec = x_spec if x.datatype.is_float else _native(weights.spec)
+    if not (same_encoding(x.spec, x_spec) and same_encoding(weights.spec, weights_spec)):
+        op(converted(x, x_spec), converted(weights, weights_spec), *bias, out=y)
+    elif not same_encoding(y.spec, y_spec):
+        DataConvert()(op(*inputs, out=y_spec.as_transient_spec()), out=y)
+    else:
+        return _rewrite_bias(op, inputs, outputs, channels)
+    return True
+
+
+def layer_in_float32(op: DirectMapOp, inputs: Sequence[Tensor], y: Tensor) -> bool:
+    x, weights, *rest = inputs
+    bias = rest[0] if rest and not rest[0].is_placeholder else None
+    if bias is not None and bias.datatype.is_integer and not bias.quantization:
+        if not bias.is_const_tensor:
+            raise UnsupportedError(f"the bias is plain {bias.datatype.value}; give it its scale")
+        steps = _bias_spec(x.spec, weights.spec, bias.spec.size)
+        bias = x.graph.create_constant(steps.dequantize(bias.copy_data_from_tensor().ravel()))
+    operands = [to_float32(t) for t in (x, weights, bias) if t is not None]
+    if y.datatype is DataType.FLOAT32:
+        op(*operands, out=y)
+    else:
+        DataConvert()(op(*operands, out=FLOAT32), out=y)
+    return True
+
+
+def _native(spec: TensorSpec) -> TensorSpec:
+    """The driver's layers take neither 4-bit integers nor unquantized ones."""
+    if spec.datatype.is_float or spec.datatype.bits > 16:
+        return spec
+    spec = in_whole_bytes(spec)
+    return replace(spec, quantization=spec.quantization or Quantization.asymmetric(1.0))
+
+
+def _without_zero_points(weights: Tensor) -> Tensor | None:
+    """The same real values as int8 steps about 0, if they fit."""
+    if not weights.is_const_tensor or weights.quantization is None:
+        return None
+    steps = weights.copy_data_from_tensor() - broadcast_quantization(weights.spec)[1]
+    if not np.array_equal(steps, steps.astype(np.int8)):
+        return None
+    centred = replace(weights.quantization, zero_points=(0,) * len(weights.quantization.scales))
+    spec = replace(weights.spec, datatype=DataType.INT8, quantization=centred)
+    return weights.graph.create_tensor(spec, steps.astype(np.int8), name=weights.name)
+
+
+def _rewrite_bias(
+    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor], channels: int
+) -> bool:
+    """Apply `op` again with a bias of the one form that the driver takes, if it has another.
+
+    That is float32 for float data, and otherwise integers in steps of `x scale * weight scale`:
+    int32 where they fit.
+    """
+    x, weights, *rest = inputs
+    bias = rest[0] if rest and not rest[0].is_placeholder else None
+    wanted = _bias_spec(x.spec, weights.spec, channels)
+    # With per-channel weights the driver misreads an int64 bias.
+    takes_int64 = x.datatype.bits == 16 and not is_per_channel(weights.spec)
+    wide = replace(wanted, datatype=DataType.INT64) if wanted.datatype.is_integer else wanted
+    if bias is None:
+        data = np.zeros(channels, wanted.dtype)
+    elif not bias.is_const_tensor:
+        fits = bias.datatype is wanted.datatype or (takes_int64 and bias.datatype is wide.datatype)
+        if fits and _same_steps(bias.spec, wanted):
+            return False
+        raise UnsupportedError(
+            f"the bias is {bias.spec}, but with input scale {x.spec.scale:.6g} and weight scale "
+            f"{weights.spec.scale:.6g} the driver needs {wanted}; declare it so, "
+            "or make it constant"
+        )
+    elif bias.spec == wanted:
+        return False
+    else:
+        data = bias.copy_data_from_tensor().ravel()
+        if bias.datatype.is_float or not _same_steps(bias.spec, wanted):
+            data = wide.quantize(bias.spec.dequantize(bias.copy_data_from_tensor()).ravel())
+        if wanted.datatype.is_integer and not np.array_equal(data, data.astype(np.int32)):
+            if not takes_int64:
+                return layer_in_float32(op, inputs, outputs[0])
+            if bias.spec == wide:
+                return False
+            wanted = wide
+    op.apply(x, weights, x.graph.create_tensor(wanted, data.astype(wanted.dtype)), out=outputs)
+    return True
+
+
+def _bias_spec(x: TensorSpec, weights: TensorSpec, channels: int) -> TensorSpec:
+    quantization = None
+    if x.quantization and weights.quantization:
+        scales = np.float32(x.scale) * np.array(weights.quantization.scales, np.float32)
+        if is_per_channel(weights):
+            quantization = Quantization.per_channel(0, scales.tolist())
+        elif x.quantization.fl is not None and weights.quantization.fl is not None:
+            quantization = Quantization.fixed_point(x.quantization.fl + weights.quantization.fl)
+        else:
+            quantization = Quantization.asymmetric(scales.item())
+    datatype = DataType.FLOAT32 if x.datatype.is_float else DataType.INT32
+    return TensorSpec(datatype, (channels,), TensorAttribute.CONSTANT, quantization)
+
+
+def _same_steps(bias: TensorSpec, wanted: TensorSpec) -> bool:
+    """Integers with no quantization of their own count in the wanted steps."""
+    if bias.quantization is None or wanted.quantization is None:
+        return bias.quantization is None
+    return not any(bias.quantization.zero_points) and np.allclose(
+        bias.quantization.scales, wanted.quantization.scales, rtol=_SCALE_TOLERANCE, atol=0
+    )
