@@ -40,6 +40,7 @@ def test_the_wheel(tmp_path, compiler):
         for path in (ROOT / folder).rglob(pattern)
     }
     assert ("vx/sim/_loops.abi3.so" in names) == bool(shutil.which(compiler))
+    assert ("vx/tflite/_delegate/_shim.abi3.so" in names) == bool(shutil.which(compiler))
 
     write_color_classifier(tmp_path / "model.tflite")
     np.save(tmp_path / "in.npy", solid_image((1, 2, 3)))

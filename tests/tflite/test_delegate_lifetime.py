@@ -38,8 +38,8 @@ def test_bad_settings_are_refused_at_once():
 
 
 def test_a_fault_in_a_converter_is_an_error_and_no_fallback(monkeypatch):
-    monkeypatch.setitem(CONVERTERS, "RELU", raising(ZeroDivisionError("100%s wrong")))
-    with pytest.raises(RuntimeError, match="vx: ZeroDivisionError: 100%s wrong"):
+    monkeypatch.setitem(CONVERTERS, "RELU", raising(TypeError("100%s wrong")))
+    with pytest.raises(RuntimeError, match="vx: TypeError: 100%s wrong"):
         delegated(relu_plus_one())
 
 
