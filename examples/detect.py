@@ -53,11 +53,15 @@ def main() -> None:
         if not any(isinstance(op, vx.ops.DetectionPostProcess) for op in model.operations):
             sys.exit(f"{arguments.model} does not end in TFLite_Detection_PostProcess; give an SSD")
         found = detect(model, picture)
-    for box, label, score in found:
-        if score >= arguments.threshold:
-            caption = f"{names.get(label, f'class {label}')} {score:.0%}"
-            print(caption, "at", [round(side) for side in box])
-            draw(picture, box, caption, label)
+    shown = [
+        (box, f"{names.get(label, f'class {label}')} {score:.0%}", label)
+        for box, label, score in found
+        if score >= arguments.threshold
+    ]
+    for box, caption, _ in shown:
+        print(caption, "at", [round(side) for side in box])
+    for box, caption, label in reversed(shown):  # the best ends up on top
+        draw(picture, box, caption, label)
     picture.save(arguments.output)
 
 

@@ -8,13 +8,15 @@ import numpy as np
 
 from vx.tflite._schema import BUILTINS, TENSOR_TYPES
 
-ADD_OPTIONS, SVDF_OPTIONS = 11, 6  # members of the union `BuiltinOptions`
+# Members of the union `BuiltinOptions`.
+SVDF_OPTIONS, ADD_OPTIONS, SHAPE_OPTIONS = 6, 11, 55
+PACK_OPTIONS, IF_OPTIONS, VAR_HANDLE_OPTIONS = 59, 92, 111
 
 
 class Sketch:
     def __init__(self):
         self._tensors, self._ops, self._codes, self._inputs = [], [], [], []
-        self._buffers = [{}]
+        self._buffers, self._subgraphs = [{}], []
 
     def tensor(self, shape, dtype="float32", quantization=None, variable=False):
         """`quantization` is a scale and a zero point."""
@@ -63,14 +65,19 @@ class Sketch:
         code = {0: np.int8(min(number, 127)), 3: np.int32(number)}
         self._codes.append(code if name in BUILTINS else code | {1: name})
         self._ops.append(op)
-        return outputs[0]
+        return outputs[0] if outputs else None
 
     def add(self, a, b, y):
         return self.op("ADD", [a, b], y, options=(ADD_OPTIONS, {}))
 
-    def finish(self, *outputs):
+    def end_subgraph(self, *outputs):
         subgraph = {0: self._tensors, 1: np.int32(self._inputs), 2: np.int32(outputs), 3: self._ops}
-        model = {0: np.uint32(3), 1: self._codes, 2: [subgraph], 4: self._buffers}
+        self._subgraphs.append(subgraph)
+        self._tensors, self._ops, self._inputs = [], [], []
+
+    def finish(self, *outputs):
+        self.end_subgraph(*outputs)
+        model = {0: np.uint32(3), 1: self._codes, 2: self._subgraphs, 4: self._buffers}
         builder = flatbuffers.Builder()
         builder.Finish(_write(builder, model), b"TFL3")
         return bytes(builder.Output())

@@ -5,7 +5,15 @@ import pytest
 
 import vx
 from tests.tflite.runtime import Interpreter, delegated, invoke, reference
-from tests.tflite.sketch import SVDF_OPTIONS, Sketch, relu_plus_one
+from tests.tflite.sketch import (
+    IF_OPTIONS,
+    PACK_OPTIONS,
+    SHAPE_OPTIONS,
+    SVDF_OPTIONS,
+    VAR_HANDLE_OPTIONS,
+    Sketch,
+    relu_plus_one,
+)
 from vx import ops
 from vx.tflite._converters.table import CONVERTERS
 
@@ -195,3 +203,65 @@ def test_a_second_delegate_finds_the_nodes_taken():
     interpreter = Interpreter(model_content=relu_plus_one(), experimental_delegates=[first, second])
     np.testing.assert_array_equal(invoke(interpreter, X)[0], np.maximum(X, 0) + 1)
     assert (first.report.partitions, second.report.partitions) == (1, 0)
+
+
+def test_sparse_float16_weights_behind_densify():
+    sketch, weights = Sketch(), np.float16([[0, 2, 0], [1, 0, -3]])
+    dense = sketch.op("DENSIFY", [sketch.sparse_rows(weights, 1)], sketch.tensor(SHAPE, "float16"))
+    wide = sketch.op("DEQUANTIZE", [dense], sketch.tensor(SHAPE))
+    model = sketch.finish(sketch.add(sketch.input(SHAPE), wide, sketch.tensor(SHAPE)))
+    assert places(check(model, X)) == [0, 0, 0]
+
+
+@pytest.mark.usefixtures("no_floor")
+def test_shape_arithmetic_follows_a_resize_across_partitions():
+    sketch = Sketch()
+    x = sketch.input(SHAPE)
+    sizes = sketch.op(
+        "SHAPE", [x], sketch.tensor((2,), "int32"), options=(SHAPE_OPTIONS, {0: np.int8(2)})
+    )
+    inputs = [sizes, sketch.constant(np.int32([0]))]
+    backwards = sketch.op("REVERSE_V2", inputs, sketch.tensor((2,), "int32"))
+    whole = sketch.op("FLOOR", [x], sketch.tensor(SHAPE))
+    model = sketch.finish(sketch.op("RESHAPE", [whole, backwards], sketch.tensor((3, 2))))
+    interpreter, delegate = delegated(model)
+    for data in (X, np.tile(X, (2, 3)), X):
+        (y,) = invoke(interpreter, data)
+        np.testing.assert_array_equal(y, np.floor(data).reshape(data.shape[::-1]))
+    assert places(delegate) == [0, 0, None, 1]
+
+
+def test_int8_pack_does_not_split_the_partition():
+    sketch, int8 = Sketch(), ("int8", (0.5, -3))
+    x = sketch.input(SHAPE, *int8)
+    inputs = [x, sketch.op("RELU", [x], sketch.tensor(SHAPE, *int8))]
+    options = (PACK_OPTIONS, {0: np.int32(2), 1: np.int32(1)})
+    packed = sketch.op("PACK", inputs, sketch.tensor((2, 2, 3), *int8), options=options)
+    model = sketch.finish(sketch.op("RELU6", [packed], sketch.tensor((2, 2, 3), *int8)))
+    assert places(check(model, np.int8(4 * X))) == [0, 0, 0]
+
+
+def test_the_branches_of_an_if_are_delegated():
+    sketch = Sketch()
+    inputs = [sketch.input((1,), "bool"), sketch.input(SHAPE)]
+    options = (IF_OPTIONS, {0: np.int32(1), 1: np.int32(2)})
+    sketch.end_subgraph(sketch.op("IF", inputs, sketch.tensor(SHAPE), options=options))
+    sketch.end_subgraph(sketch.op("RELU", [sketch.input(SHAPE)], sketch.tensor(SHAPE)))
+    model = sketch.finish(sketch.op("RELU6", [sketch.input(SHAPE)], sketch.tensor(SHAPE)))
+    interpreter, delegate = delegated(model)
+    for condition, most in [(True, None), (False, 6)]:
+        (y,) = invoke(interpreter, np.array([condition]), X)
+        np.testing.assert_array_equal(y, X.clip(0, most))
+    found = [(node.subgraph, node.op, node.delegated) for node in delegate.report.nodes]
+    assert found == [(0, "IF", False), (1, "RELU", True), (2, "RELU6", True)]
+
+
+def test_resource_variables_stay_with_tflite():
+    sketch = Sketch()
+    options = (VAR_HANDLE_OPTIONS, {0: "", 1: "kept"})
+    handle = sketch.op("VAR_HANDLE", [], sketch.tensor((), "resource"), options=options)
+    positive = sketch.op("RELU", [sketch.input(SHAPE)], sketch.tensor(SHAPE))
+    sketch.op("ASSIGN_VARIABLE", [handle, positive])
+    kept = sketch.op("READ_VARIABLE", [handle], sketch.tensor(SHAPE))
+    model = sketch.finish(sketch.op("RELU6", [kept], sketch.tensor(SHAPE)))
+    assert places(check(model, X, -X)) == [None, 0, None, None, 1]

@@ -35,12 +35,6 @@ QUANTIZED = [
     SSD,
     "yolo_face_nxp_int8",
 ]
-ONLY_WITH_FULL = set()
-
-
-def each(*names):
-    marks = {name: [pytest.mark.slow] if name in ONLY_WITH_FULL else [] for name in names}
-    return pytest.mark.parametrize("name", [pytest.param(n, marks=marks[n]) for n in names])
 
 
 def read(name):
@@ -65,7 +59,7 @@ def test_every_model_is_listed():
     assert {path.stem for path in MODELS.glob("*.tflite")} == {*FLOAT, *QUANTIZED}
 
 
-@each(*FLOAT, *QUANTIZED)
+@pytest.mark.parametrize("name", [*FLOAT, *QUANTIZED])
 def test_one_partition_that_equals_the_loader(name):
     """The second run shows that state lasts, and the third that it is reset."""
     interpreter, delegate = delegated(read(name))
@@ -82,7 +76,7 @@ def test_one_partition_that_equals_the_loader(name):
                 np.testing.assert_allclose(ours, loaded, rtol=0, atol=1e-6 if name == SSD else 0)
 
 
-@each(*FLOAT)
+@pytest.mark.parametrize("name", FLOAT)
 def test_float_models_equal_tflite(name):
     interpreter, _ = delegated(read(name))
     x = noise(interpreter)
@@ -91,16 +85,17 @@ def test_float_models_equal_tflite(name):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3 * spread)
 
 
-@each("mobilenet_v2_1.0_224_uint8", "mobilenet_v2_1.0_224_int8_perchannel")
+@pytest.mark.parametrize(
+    "name", ["mobilenet_v2_1.0_224_uint8", "mobilenet_v2_1.0_224_int8_perchannel"]
+)
 def test_classifiers_know_the_samples(name):
     interpreter, _ = delegated(read(name))
     for sample, label in {"cat.bmp": 286, "bird.bmp": 20, "hot_dog.jpg": 935}.items():
         assert invoke(interpreter, picture(sample, interpreter))[0].argmax() == label
 
 
-@each(SSD)
-def test_the_detector_knows_the_samples(name):
-    interpreter, _ = delegated(read(name))
+def test_the_detector_knows_the_samples():
+    interpreter, _ = delegated(read(SSD))
     for sample, label in {"cat.bmp": 16, "parrot.jpg": 15, "grace_hopper.bmp": 0}.items():
         assert invoke(interpreter, picture(sample, interpreter))[1][0, 0] == label
 
