@@ -1,8 +1,9 @@
 """How the simulator finds the code for a node.
 
-A *kernel* defines an op on real values, in plain NumPy. A *planner* reproduces the NPU's own
-arithmetic on held values (see `_values`), and does once whatever needs no input. Planners are
-asked first; each returns None for the cases that it does not cover.
+A *kernel* defines an op on real values, in plain NumPy. A *planner* works on held values (see
+`_values`), and does once whatever needs no input; it returns None for the cases that it does not
+cover. A *rule* is a planner for the NPU's own arithmetic, with the conditions under which that
+was measured. Rules are asked first, then planners, and kernels last.
 """
 
 import inspect
@@ -24,6 +25,7 @@ Sizes: TypeAlias = Sequence[int]
 Step: TypeAlias = Callable[..., Array | Sequence[Array | None]]
 """Maps a node's held inputs to its held output or outputs, and leaves the inputs unchanged."""
 Planner: TypeAlias = Callable[[Node, Target], Step | None]
+Condition: TypeAlias = Callable[[Node, Target], bool]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -33,7 +35,17 @@ class _Kernel:
     moves_data: bool
 
 
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    """The key of its measurements in `claims.json`, and of its section in docs/arithmetic.md."""
+    engine: str | None
+    applies: Condition
+    plan: Planner
+
+
 _kernels: dict[str, _Kernel] = {}
+_rules: defaultdict[str, list[Rule]] = defaultdict(list)
 _planners: defaultdict[str, list[Planner]] = defaultdict(list)
 
 
@@ -56,8 +68,8 @@ def kernel(*kinds: str, moves_data: bool = False) -> Callable[[Function], Functi
     return register
 
 
-def planner(*kinds: str) -> Callable[[Planner], Planner]:
-    def register(function: Planner) -> Planner:
+def planner(*kinds: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
         for kind in kinds:
             _planners[kind].append(function)
         return function
@@ -65,7 +77,25 @@ def planner(*kinds: str) -> Callable[[Planner], Planner]:
     return register
 
 
+def rule(*kinds: str, engine: str | None, when: Condition) -> Callable[[Function], Function]:
+    """Register a rule under its function's name. Of two that apply, the earlier one wins."""
+
+    def register(function: Function) -> Function:
+        for kind in kinds:
+            _rules[kind].append(Rule(function.__name__, engine, when, function))
+        return function
+
+    return register
+
+
+def find_rule(node: Node, target: Target) -> Rule | None:
+    return next((rule for rule in _rules.get(node.kind, ()) if rule.applies(node, target)), None)
+
+
 def plan_step(node: Node, target: Target) -> Step:
+    found = find_rule(node, target)
+    if found and (step := found.plan(node, target)):
+        return step
     for plan in _planners.get(node.kind, ()):
         if step := plan(node, target):
             return step

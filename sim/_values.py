@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from vx._core.program import Node
-from vx._core.spec import TensorSpec, broadcast_quantization, is_per_channel
+from vx._core.spec import TensorSpec, broadcast_quantization
 from vx._core.types import Array
 
 
@@ -63,9 +62,3 @@ def from_real(real: Array, spec: TensorSpec) -> Array:
     np.fmax(steps, np.asarray(least - zero_points, exact), out=steps)
     np.fmin(steps, np.asarray(min(most, 2**63 - 1024) - zero_points, exact), out=steps)
     return np.asarray(steps, held_dtype(spec))
-
-
-def all_quantized(node: Node, bits: int) -> bool:
-    """Whether every tensor of the node has `bits` bits and one scale."""
-    specs = [value.spec for value in (*node.inputs, *node.outputs) if value]
-    return all(s.quantization and s.datatype.bits == bits and not is_per_channel(s) for s in specs)

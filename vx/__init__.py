@@ -6,6 +6,7 @@ The names in `__all__`, here and in the subpackages, are public. All others may 
 from vx import ops, tflite
 from vx._context import Context
 from vx._core.errors import DriverError, Error, GraphError, ModelError, UnsupportedError
+from vx._core.exactness import LayerExactness
 from vx._core.graph import Graph
 from vx._core.operation import CompositeOp, DirectMapOp, Operation
 from vx._core.quantization import Quantization, QuantType
@@ -39,6 +40,7 @@ __all__ = [
     "Error",
     "Graph",
     "GraphError",
+    "LayerExactness",
     "ModelError",
     "Operation",
     "PadMode",

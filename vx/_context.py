@@ -1,16 +1,18 @@
 """The choice of backend and chip."""
 
+import importlib
 import os
 from dataclasses import replace
 from functools import cached_property
 
 from vx._core.backend import Executable, Options, check_backend, load_backend, load_driver
 from vx._core.errors import UnsupportedError
+from vx._core.exactness import LayerExactness
 from vx._core.graph import Graph, Lowered
 from vx._core.targets import DEFAULT_TARGET, TARGETS, find_target
 from vx._passes.binary import check_fits_binary
 from vx._passes.lowering import lower
-from vx._passes.segments import compile_in_segments
+from vx._passes.segments import Segment, compile_in_segments, split
 
 
 class Context:
@@ -82,6 +84,16 @@ class Context:
         lowered = lower(graph)
         check_fits_binary(graph, lowered)
         return load_driver().compile_binary(lowered.program, self._options)
+
+    def _exactness(self, graph: Graph) -> tuple[LayerExactness, ...]:
+        assess = importlib.import_module("vx.sim._claims").assess
+        layers: list[LayerExactness] = []
+        for part in split(lower(graph).program):
+            if isinstance(part, Segment):
+                layers += assess(part.program, self._options.target)
+            else:  # both backends run the same NumPy code
+                layers.append(LayerExactness(part.label, part.kind, "host", "exact", 0))
+        return tuple(layers)
 
     def __repr__(self) -> str:
         return f"Context(backend={self.backend!r}, target={self.target!r})"

@@ -5,17 +5,19 @@ from collections.abc import Callable
 import numpy as np
 
 from vx._core.program import Node
+from vx._core.quantization import QuantType
 from vx._core.spec import is_per_channel
 from vx._core.targets import Target
-from vx._core.types import Array
+from vx._core.types import Array, DataType
 from vx.sim._arithmetic.accumulate import Dense, Depthwise, exact_dtype
+from vx.sim._arithmetic.forms import are_bytes
 from vx.sim._arithmetic.requantize import (
     CoreRequantizer,
     FloatBias,
     ShaderRequantizer,
     core_multiplier,
 )
-from vx.sim._registry import Step, planner
+from vx.sim._registry import Step, planner, rule
 from vx.sim._values import from_real, hold, step_limits
 from vx.sim._windows import Geometry, channel_first, channel_last
 
@@ -30,6 +32,40 @@ def plan(node: Node, target: Target) -> Step:
         return lambda x, weights, bias: pack(node, target, weights, bias)(x)
     layer = pack(node, target, hold(weights.data, weights.spec), hold(bias.data, bias.spec))
     return lambda x, *_: layer(x)
+
+
+def _is_per_tensor(node: Node, target: Target) -> bool:
+    return _is_fixed(node) and are_bytes([node.input(0), node.input(1), node.output])
+
+
+def _is_per_channel(node: Node, target: Target) -> bool:
+    w = node.input(1).spec
+    symmetric = w.quantization and w.quantization.type is QuantType.SYMMETRIC_PER_CHANNEL
+    usual = bool(symmetric) and w.datatype is DataType.INT8
+    return usual and _is_fixed(node) and are_bytes([node.input(0), node.output])
+
+
+def _core_takes_per_channel(node: Node, target: Target) -> bool:
+    return target.per_channel_on_core and _is_per_channel(node, target)
+
+
+def _is_fixed(node: Node) -> bool:
+    return node.input(1).data is not None and node.input(2).data is not None
+
+
+@rule("CONV2D", "FCL2", engine="NN", when=_is_per_tensor)
+def convolution(node: Node, target: Target) -> Step:
+    return plan(node, target)
+
+
+@rule("CONV2D", "FCL2", engine="NN", when=_core_takes_per_channel)
+def per_channel_on_the_core(node: Node, target: Target) -> Step:
+    return plan(node, target)
+
+
+@rule("CONV2D", "FCL2", engine="SH", when=_is_per_channel)
+def per_channel_in_a_shader(node: Node, target: Target) -> Step:
+    return plan(node, target)
 
 
 def _pack_conv(node: Node, target: Target, weights: Array, bias: Array) -> Layer:

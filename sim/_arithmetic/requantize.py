@@ -96,7 +96,7 @@ class ShaderRequantizer(Requantizer):
     def __init__(
         self, bias: npt.ArrayLike, multiplier: npt.ArrayLike, y: TensorSpec, relu: bool = False
     ) -> None:
-        self.offset = _shader_offset(y)
+        self.offset = float(unsigned_zero_point(y))
         super().__init__(bias, multiplier, y, relu)
 
     def _scale(self, acc: Array, bias: Array, multiplier: Array) -> None:
@@ -115,16 +115,23 @@ class FloatBias(Requantizer):
         acc += bias
 
 
-def _shader_offset(y: TensorSpec) -> float:
-    """ovxlib turns int8 tensors into uint8, so their zero point is 128 higher in a shader."""
-    return float(y.zero_point + (128 if y.datatype.limits == (-128, 127) else 0))
+def scale_of(spec: TensorSpec) -> np.float32:
+    return np.float32(spec.scale)
 
 
-def shader_round(scaled: Array, y: TensorSpec, relu: bool = False) -> Array:
+def unsigned_zero_point(spec: TensorSpec) -> np.float32:
+    """ovxlib turns int8 tensors into uint8, so their zero point is 128 higher on the chip."""
+    return np.float32(spec.zero_point + (128 if spec.datatype.limits == (-128, 127) else 0))
+
+
+def shader_round(scaled: Array, y: TensorSpec) -> Array:
     """A shader adds the zero point in float32, which drops low bits, and only then rounds."""
-    offset = _shader_offset(y)
-    least, most = step_limits(y)
-    scaled += offset
-    np.rint(scaled, out=scaled)
-    scaled -= offset
-    return np.clip(scaled, max(least, 0) if relu else least, most, out=scaled)
+    scaled += unsigned_zero_point(y)
+    return round_stored(scaled, y)
+
+
+def round_stored(stored: Array, y: TensorSpec) -> Array:
+    """The steps nearest to float32 values that include the zero point. Works in place."""
+    np.rint(stored, out=stored)
+    stored -= unsigned_zero_point(y)
+    return np.clip(stored, *step_limits(y), out=stored)

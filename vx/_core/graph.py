@@ -12,6 +12,7 @@ import numpy.typing as npt
 
 from vx._core.backend import Executable
 from vx._core.errors import GraphError
+from vx._core.exactness import LayerExactness
 from vx._core.operation import Operation
 from vx._core.program import Program, Value
 from vx._core.quantization import Quantization
@@ -184,6 +185,15 @@ class Graph:
                 tensor.copy_data_to_tensor(data)
             self.run()
             return tuple(tensor.copy_data_from_tensor() for tensor in self._outputs)
+
+    def exactness(self) -> tuple[LayerExactness, ...]:
+        """How near the simulator comes to the context's target, for each layer in running order.
+
+        The answer does not depend on the backend, and nothing is compiled or run.
+        """
+        with self._lock:
+            self._check_open()
+            return self.context._exactness(self)
 
     def close(self) -> None:
         """Free what the backend holds. Outputs stay readable."""

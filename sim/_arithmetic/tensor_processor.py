@@ -1,0 +1,100 @@
+"""Activations and rescaling on the tensor processor, whose floats have 16 significant bits."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from vx._core.program import Node
+from vx._core.spec import TensorSpec
+from vx._core.targets import Target
+from vx._core.types import Array
+from vx.sim._arithmetic.forms import all_bytes
+from vx.sim._arithmetic.requantize import round_stored, unsigned_zero_point
+from vx.sim._registry import Step, rule
+from vx.sim._values import step_limits
+
+_FLOAT_BITS = 16
+_KNOT_BITS = 5
+_TANH_KNOT_BITS = 6
+
+
+def _sigmoid(x: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(x / 2)
+
+
+def _swish(x: Array, *, type: str, beta: float) -> Array:
+    gate = np.clip(x + 3, 0, 6) / 6 if type == "VSI_NN_HSWISH" else _sigmoid(beta * x)
+    return np.asarray(x * gate)
+
+
+# These take float64, unlike the kernels, whose float32 would misplace a knot now and then.
+_CURVES: dict[str, Callable[..., Any]] = {
+    "RELU1": lambda x: np.clip(x, -1, 1),
+    "RELU6": lambda x: np.clip(x, 0, 6),
+    "SIGMOID": _sigmoid,
+    "SWISH": _swish,
+    "TANH": lambda x, scale_a, scale_b: scale_a * np.tanh(scale_b * x),
+}
+
+
+def _fits(node: Node, target: Target) -> bool:
+    return all_bytes(node, target) and node.output.spec.size > 1
+
+
+@rule(*_CURVES, engine="TP", when=_fits)
+def curve_from_a_table(node: Node, target: Target) -> Step:
+    x, y, curve = node.input(0).spec, node.output.spec, _CURVES[node.kind]
+    bits = _TANH_KNOT_BITS if node.kind == "TANH" else _KNOT_BITS
+    real = _interpolate(lambda knots: curve(knots * x.scale, **node.params), _every_step(x), bits)
+    return _look_up(x, _scaled(real, 1 / y.scale, y))
+
+
+@rule("RELU", "LEAKY_RELU", engine="TP", when=_fits)
+def rectifier_from_a_table(node: Node, target: Target) -> Step:
+    """Such a function commutes with scaling, so its table holds steps."""
+    x, y = node.input(0).spec, node.output.spec
+    slope = float(np.float32(node.params.get("leaky_ratio", 0)))
+    steps = _interpolate(lambda q: np.where(q > 0, q, q * slope), _every_step(x), _KNOT_BITS)
+    return _look_up(x, _scaled(steps, x.scale / y.scale, y))
+
+
+@rule("DATACONVERT", engine=None, when=_fits)
+def rescale(node: Node, target: Target) -> Step:
+    return rescaler(node.input(0).spec, node.output.spec)
+
+
+def rescaler(x: TensorSpec, y: TensorSpec) -> Callable[[Array], Array]:
+    if x.scale == y.scale and step_limits(x) == step_limits(y):
+        return lambda steps: steps
+    return _look_up(x, _scaled(_every_step(x), x.scale / y.scale, y))
+
+
+def _every_step(x: TensorSpec) -> Array:
+    least, most = step_limits(x)
+    return np.arange(least, most + 1, dtype=np.float64)
+
+
+def _interpolate(function: Callable[[Array], Array], steps: Array, knot_bits: int) -> Array:
+    """The knots are the numbers with `knot_bits` significant bits."""
+    fraction, exponent = np.frexp(steps)
+    below, place = np.divmod(np.abs(fraction) * 2**knot_bits, 1)
+    spacing = np.ldexp(np.sign(fraction), exponent - knot_bits)
+    near, far = (_short(function(knot * spacing)) for knot in (below, below + 1))
+    return _short(_short(near * (1 - place)) + _short(far * place))
+
+
+def _scaled(values: Array, gain: float, y: TensorSpec) -> Array:
+    stored = _short(_short(values * _short(gain)) + float(unsigned_zero_point(y)))
+    return round_stored(stored.astype(np.float32), y)
+
+
+def _look_up(x: TensorSpec, results: Array) -> Callable[[Array], Array]:
+    table = np.roll(results, step_limits(x)[0])  # so that a negative step indexes from the end
+    return lambda steps: table[steps.astype(np.intp)]
+
+
+def _short(x: npt.ArrayLike) -> Array:
+    fraction, exponent = np.frexp(np.asarray(x, np.float64))
+    return np.asarray(np.ldexp(np.rint(fraction * 2**_FLOAT_BITS), exponent - _FLOAT_BITS))

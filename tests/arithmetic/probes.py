@@ -1,0 +1,242 @@
+"""Small seeded graphs that show a chip's arithmetic. Each function is a family of them."""
+
+import numpy as np
+
+import vx
+from tests.arithmetic.draw import Draw
+from vx import ops
+
+FAMILIES = {}
+"""The function and the number of variants, by name."""
+
+
+def family(variants):
+    def register(function):
+        FAMILIES[function.__name__] = (function, variants)
+        return function
+
+    return register
+
+
+def build(context, name, variant):
+    """A probe's graph, and the arrays to call it with."""
+    draw = Draw(context.create_graph(), name, variant)
+    results = FAMILIES[name][0](draw)
+    for result in results if isinstance(results, list) else [results]:
+        draw.graph.mark_output(result)
+    return draw.graph, draw.data
+
+
+def _convolve(draw, x, per_channel):
+    ksize = draw.pick((1, 1), (1, 1), (3, 3), (3, 3), (5, 5), (2, 3), (7, 1))
+    stride = draw.pick((1, 1), (1, 1), (2, 2), (2, 1), (3, 3))
+    dilation = draw.pick((1, 1), (1, 1), (2, 2)) if stride == (1, 1) != ksize else (1, 1)
+    multiplier, depth = draw.pick(0, 0, 1, 1, 2), x.shape[2]
+    padding = "same" if dilation != (1, 1) else draw.pick("same", "valid")
+    op = ops.Conv2d(padding, stride, dilation, multiplier)
+    if multiplier:
+        return draw.weighted(op, x, (*ksize, depth * multiplier, 1), 2, per_channel)
+    return draw.weighted(op, x, (*ksize, depth, draw.size(2, 16)), 3, per_channel)
+
+
+def _connect(draw, per_channel):
+    features = draw.pick(8, 64, 100, 640, 1280)
+    x = draw.centred_input((features, draw.pick(1, 1, 3, 16)))
+    return draw.weighted(ops.FullyConnected(), x, (features, draw.size(2, 200)), 1, per_channel)
+
+
+@family(24)
+def convolution(draw):
+    return _convolve(draw, draw.centred_input(), per_channel=False)
+
+
+@family(24)
+def per_channel_convolution(draw):
+    return _convolve(draw, draw.centred_input(), per_channel=True)
+
+
+@family(12)
+def fully_connected(draw):
+    return _connect(draw, per_channel=False)
+
+
+@family(8)
+def per_channel_fully_connected(draw):
+    return _connect(draw, per_channel=True)
+
+
+def _second_operand(draw, a):
+    shape = draw.pick(a.shape, a.shape, (1, 1, *a.shape[2:]), a.shape[:1], (1,))
+    return draw.pick(draw.input, draw.input, draw.constant)(shape)
+
+
+def _any_shape(draw):
+    image = draw.image_shape()
+    return draw.pick(image, image, image[:3], (draw.size(30, 90), 11), (1, 1, 300, 1), (500,))
+
+
+@family(32)
+def add_inputs(draw):
+    a = draw.centred_input(_any_shape(draw))
+    b = _second_operand(draw, a)
+    op = draw.pick(ops.Add(), ops.Add(), ops.Sub())
+    return op(*draw.pick((a, b), (b, a)), out=draw.out(a.spec.scale + b.spec.scale))
+
+
+@family(24)
+def add_transients(draw):
+    shape = draw.image_shape()
+    scales = draw.scale(), draw.scale() * draw.pick(1, 1, 1, 1, 15, 1 / 15)
+    a, b = (ops.Relu()(draw.input(shape, scale, draw.size(0, 100))) for scale in scales)
+    return draw.pick(ops.Add(), ops.Add(), ops.Sub())(a, b, out=draw.out(sum(scales)))
+
+
+@family(24)
+def multiply(draw):
+    a = draw.centred_input(_any_shape(draw))
+    b = _second_operand(draw, a)
+    out = draw.out(100 * a.spec.scale * b.spec.scale)
+    return ops.Multiply()(*draw.pick((a, b), (b, a)), out=out)
+
+
+def _pool(draw, kind, x, out):
+    ksize = draw.pick((2, 2), (3, 3), (3, 3), (3, 2), (4, 4), (5, 5), (6, 1))
+    stride = draw.pick((1, 1), (1, 1), (2, 2), (2, 2), (3, 3), (2, 1))
+    return ops.Pool2d(kind, draw.pick("same", "valid"), ksize, stride)(x, out=out)
+
+
+@family(48)
+def average_pool(draw):
+    x = draw.centred_input()
+    return _pool(draw, draw.pick("avg", "avg_android"), x, draw.out(x.spec.scale / 2))
+
+
+def _planes(draw):
+    sides = draw.pick((2, 2), (4, 4), (7, 7), (8, 8), (5, 25), (3, 4), (6, 6), (16, 18))
+    return draw.centred_input((*sides, draw.size(100, 300), draw.pick(1, 1, 2)))
+
+
+@family(24)
+def global_pool(draw):
+    x = _planes(draw)
+    op = ops.Pool2d("avg", ksize=x.shape[:2], stride=draw.pick((1, 1), x.shape[:2]))
+    return op(x, out=draw.out(x.spec.scale / 4))
+
+
+@family(24)
+def mean(draw):
+    if draw.pick(True, False):
+        x, axes = _planes(draw), (0, 1)
+    else:
+        x, axes = draw.centred_input(draw.image_shape()[: draw.size(2, 4)]), (draw.size(0, 1),)
+    return ops.ReduceMean(axes, draw.pick(True, False))(x, out=draw.out(x.spec.scale / 4))
+
+
+@family(24)
+def max_pool(draw):
+    x = draw.input()
+    return _pool(draw, "max", x, draw.pick(None, draw.out(x.spec.scale)))
+
+
+@family(48)
+def curve(draw):
+    x = draw.centred_input(_any_shape(draw))
+    op, scale, zero_point = draw.pick(
+        (ops.Sigmoid(), 1 / 256, 0),
+        (ops.Tanh(), 1 / 128, 128),
+        (ops.Relu1(), draw.scale(1 / 128), 128),
+        (ops.Relu6(), draw.scale(6 / 255), draw.size(0, 30)),
+        (ops.Swish(), draw.scale(x.spec.scale), draw.size(0, 60)),
+        (ops.HardSwish(), draw.scale(x.spec.scale), draw.size(0, 60)),
+    )
+    return op(x, out=draw.spec(scale, zero_point))
+
+
+@family(24)
+def rectifier(draw):
+    x = draw.input(_any_shape(draw))
+    op = draw.pick(ops.Relu(), ops.LeakyRelu(0.1), ops.LeakyRelu(draw.random.uniform(0, 1)))
+    return op(x, out=draw.out(x.spec.scale))
+
+
+@family(16)
+def prelu(draw):
+    x = draw.centred_input()
+    return ops.Prelu(2)(
+        x, draw.constant(x.shape[2:3], draw.scale() / 10), out=draw.out(x.spec.scale)
+    )
+
+
+@family(24)
+def rescale(draw):
+    x = draw.input(_any_shape(draw))
+    draw.datatype = draw.pick("uint8", "int8")
+    return ops.DataConvert()(x, out=draw.pick(draw.out(x.spec.scale), draw.spec(x.spec.scale)))
+
+
+@family(8)
+def quantize(draw):
+    out, spec = draw.spec(draw.scale()), vx.TensorSpec("float32", _any_shape(draw), "input")
+    halves = draw.random.randint(-300, 300, spec.array_shape) / 2
+    return ops.DataConvert()(draw.feed(spec, np.float32(halves * out.scale)), out=out)
+
+
+@family(4)
+def dequantize(draw):
+    return ops.DataConvert()(draw.input(_any_shape(draw)), out=vx.TensorSpec("float32"))
+
+
+@family(24)
+def move(draw):
+    x = draw.input((12, 10, 8, draw.pick(1, 2)))
+    moves = (
+        ops.Transpose(draw.random.permutation(4).tolist()),
+        ops.Reshape((30, -1)),
+        ops.Reverse([draw.size(0, 2)]),
+        ops.DepthToSpace(2),
+        ops.SpaceToDepth((2, 2)),
+        ops.ShuffleChannel(2, 2),
+        ops.StridedSlice((1, 0, 2, 0), (11, 9, 7, 1), (draw.size(1, 2), 1, 1, 1)),
+        ops.Pad((1, 2, draw.size(0, 1), 0), (2, 0, 0, 0), draw.size(0, 2)),
+        ops.Pad((1, 2, 0, 0), (2, 0, 0, 0), 0, draw.pick("edge", "reflect", "symmetric")),
+    )
+    if index := draw.variant // 2 % (len(moves) + 1):
+        return moves[index - 1](x)
+    return ops.Concat(draw.size(0, 3))(x, ops.Reverse([0])(x))
+
+
+@family(24)
+def concat(draw):
+    a = draw.input(_any_shape(draw))
+    op = ops.Concat(draw.size(0, len(a.shape) - 1))
+    return op(a, draw.input(a.shape), out=draw.pick(None, draw.out(a.spec.scale)))
+
+
+def _resize(draw, kind):
+    x, factor = draw.input(), draw.pick(2, 2, 2, 3, 4, 1.5, 0.5)
+    flags = draw.pick((False, False), (True, False), (False, True))
+    return ops.Resize(kind, factor, *flags)(x, out=draw.pick(None, None, draw.out(x.spec.scale)))
+
+
+@family(16)
+def resize_nearest(draw):
+    return _resize(draw, "nearest_neighbor")
+
+
+@family(16)
+def resize_bilinear(draw):
+    return _resize(draw, "bilinear")
+
+
+@family(16)
+def transposed_convolution(draw):
+    x, side, step = draw.centred_input(), draw.size(2, 4), draw.size(1, 2)
+    op = ops.DeConv2d(pad_type=draw.pick("same", "valid"), stride=(step, step))
+    shape = (side, side, x.shape[2], draw.size(2, 8))
+    return draw.weighted(op, x, shape, 3, per_channel=draw.variant >= 8)
+
+
+@family(8)
+def softmax(draw):
+    x = draw.input((draw.pick(2, 10, 12, 100), 20), draw.scale() * 2)
+    return ops.Softmax()(x, out=draw.spec(1 / 256, 0))
