@@ -5,11 +5,14 @@ from typing import Self
 
 from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
+from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import DataType, Perm, Shape
 
 _FLOAT32 = TensorSpec(DataType.FLOAT32)
+_FLOAT32_MAX = 3.4e38
+_NEAR_INT16 = {DataType.FLOAT16, DataType.BOOL8}
 _BYTE_TYPES = {DataType.INT4: DataType.INT8, DataType.UINT4: DataType.UINT8}
 
 
@@ -49,7 +52,22 @@ class DataConvert(_Conversion):
         if DataType.BOOL8 in types and any(datatype.is_float for datatype in types):
             Cast()(x, out=y)  # the driver's DATACONVERT refuses
             return True
+        if _is_affine_int16(x) != _is_affine_int16(y) and _NEAR_INT16.isdisjoint(types):
+            if DataType.FLOAT32 in types:
+                _Unclipped()(x, out=y)
+            else:
+                self(self(x, out=_FLOAT32), out=y)
+            return True
         return False
+
+
+class _Unclipped(_Conversion):
+    """Converts between float32 and int16 with a free scale, which DATACONVERT refuses."""
+
+    kind, member = "CLIP", "clip"
+
+    def nn_param(self) -> Params:
+        return {"min": -_FLOAT32_MAX, "max": _FLOAT32_MAX}
 
 
 class Cast(_Conversion):
@@ -72,6 +90,11 @@ class Cast(_Conversion):
         else:
             return False
         return True
+
+
+def _is_affine_int16(tensor: Tensor) -> bool:
+    quantization = tensor.quantization
+    return tensor.datatype is DataType.INT16 and bool(quantization and quantization.fl is None)
 
 
 def _as_bytes(packed: Tensor) -> TensorSpec:
