@@ -218,7 +218,13 @@ CASES = [
     ),
     Case(
         ops.Svdf(2, UNITS, 0),
-        [(BATCH, FEATURES), (BATCH, 24), *const(8, FEATURES), *const(8, 3), *const(UNITS)],
+        [
+            (BATCH, FEATURES),
+            In((BATCH, 24), -5, 5),
+            *const(8, FEATURES),
+            *const(8, 3),
+            *const(UNITS),
+        ],
         svdf,
     ),
     Case(

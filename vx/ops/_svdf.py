@@ -1,6 +1,7 @@
 """The streaming filter of keyword-spotting models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Shape
 from vx.ops._checks import require, require_rank
+from vx.ops._convert import DataConvert
 from vx.ops._dense import FullyConnected
+from vx.ops._detours import to_float32
 from vx.ops._elementwise import Multiply
 from vx.ops._join import Concat
 from vx.ops._pad import Pad
@@ -26,8 +29,8 @@ class Svdf(ManyOutputs, CompositeOp):
     Inputs: `x` (features, batch), `state` (memory * filters, batch), `feature_weights`
     (features, filters), `time_weights` (memory, filters), and an optional `bias` (num_units).
     Outputs: the result (num_units, batch), and the next state. A filter's state is its last
-    `memory - 1` values, oldest first, and an unused slot. Computed in float32.
-    `spectrogram_length` has no effect.
+    `memory - 1` values, oldest first, and an unused slot. Computed in float32, except that a
+    quantized state also rounds the newest value. `spectrogram_length` has no effect.
     """
 
     rank: int
@@ -61,6 +64,9 @@ class Svdf(ManyOutputs, CompositeOp):
         given = unroll.floats_by_name(_INPUTS, inputs)
         (memory, filters), batch = given["time_weights"].shape, given["x"].shape[1]
         newest = FullyConnected()(given["x"], given["feature_weights"])
+        if inputs[1].quantization:  # as in TFLite, it saturates to the state's range at once
+            stored = replace(inputs[1].spec.as_transient_spec(), shape=newest.shape)
+            newest = to_float32(DataConvert()(newest, out=stored))
         window, state = Reshape((1, filters, batch))(newest), given["state"]
         if memory > 1:
             history = (memory - 1, filters, batch)
