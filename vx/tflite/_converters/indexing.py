@@ -94,7 +94,7 @@ def one_hot(call: Call, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor)
 
 @converts(*_SEGMENT_REDUCTIONS)
 def segment_reduction(call: Call, x: Tensor, ids: Tensor, segments: Tensor | None = None) -> Tensor:
-    """The number of segments, or for SEGMENT_SUM the ids, must be constant."""
+    """What sets the number of segments must be constant."""
     count = integers(segments, "count")[0] if segments else max(integers(ids, "segment ids")) + 1
     inner, rows = x.shape[: x.spec.rank - ids.spec.rank], ids.spec.size
     spread = replace(call.out, shape=(x.spec.size // rows, rows, count))  # refuses a huge one
