@@ -1,11 +1,11 @@
-from tests.support.case import EIGHT_BIT, USUAL, Case, bias, weights
+from tests.support.case import EIGHT_BIT, FLOATS, QUANTIZED, Case, bias, weights
 from tests.support.onnx_ops import onnx_op
 from vx import ops
 
 X = (2, 3, 7, 9)
 ROW, VOLUME = (2, 3, 9), (2, 3, 5, 4, 7)
 BOTH = ("float32", "uint8")
-WITH_PER_CHANNEL = (*USUAL, "per_channel")
+WITH_PER_CHANNEL = (*QUANTIZED, *FLOATS, "per_channel")  # uint8 first: it compiles no shader
 EXACT = (*EIGHT_BIT, "per_channel")
 
 
@@ -132,7 +132,7 @@ CASES = [
         [(2, 2, 4, 5), weights(3, 2, 4, 3), bias(3)],
         transposed(strides=[3, 2], pads=[0, 1, 2, 0]),
         WITH_PER_CHANNEL,
-        quick=["uint8"],
+        exact=EIGHT_BIT,
     ),
     Case(
         ops.DeConv2d(stride=[2, 2], pad=[1, 1, 1, 1], output_padding=[1, 1]),

@@ -48,7 +48,6 @@ CASES = [
         ops.Resize("bilinear", 2, False, True),
         X,
         resized([10, 14], "linear", "half_pixel"),
-        quick=["uint8"],
     ),
     Case(
         ops.Resize("bilinear", 0, False, True, 3, 11),

@@ -43,9 +43,13 @@ def test_nearest_follows_tensorflow(flags, dtype, backend):
         (ops.Resize("bilinear", float("nan")), "factor is nan"),
         (ops.Resize("bilinear", 0.1), "which is empty"),
         (ops.Resize("area", 2, True), "AREA has no use for align_corners"),
+        (
+            ops.Resize("bilinear", 0, target_height=1, target_width=70_000),
+            "limit of 65,535 elements",
+        ),
         (ops.Resize1d("bilinear"), "target_size is 0"),
     ],
 )
 def test_misfits_are_named(op, message, graph):
-    with pytest.raises(vx.GraphError, match=message):
+    with pytest.raises(vx.Error, match=message):
         op(add_input(graph, (4, 3, 2, 1)))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import vx
-from tests.cases.sample import THETA, warp
+from tests.cases.sample import warp
 from tests.support.build import add_input, run_op
 from tests.support.case import Case, In, Trial
 from vx import ops
@@ -26,7 +26,7 @@ class OvxlibTransformer(vx.DirectMapOp):
 @pytest.mark.slow
 @pytest.mark.parametrize("inset", [0, 1])
 def test_the_reference_for_spatial_transformer_is_what_ovxlib_computes(inset):
-    inputs = [(1, 3, 6, 8), In(data=[THETA])]
+    inputs = [(1, 3, 6, 8), In(data=[[0.6, 0.2, 0.1, -0.1, 0.7, 0.15]])]
     case = Case(
         OvxlibTransformer(bool(inset)), inputs, lambda x, theta: warp(x, theta, 5, 4, inset)
     )

@@ -13,6 +13,7 @@ from vx.ops._enums import PadType
 from vx.ops._layer_types import layer_in_float32, rewrite_layer
 from vx.ops._one_row import OneRowConvolution, row_pad
 from vx.ops._weighted import block_diagonal, check_weights, rearrange_weights
+from vx.ops._window import require_addressable
 
 
 class DeConv2d(DirectMapOp):
@@ -68,6 +69,7 @@ class DeConv2d(DirectMapOp):
             - sum(self.pad[2 * axis : 2 * axis + 2])
             for axis in range(2)
         )
+        require_addressable("the width or height", width, height, *x.shape[:2])
         return (width, height, channels, x.shape[3])
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:

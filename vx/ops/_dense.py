@@ -15,6 +15,7 @@ from vx.ops._layer_types import rewrite_layer
 from vx.ops._repeat import Broadcast
 from vx.ops._shape import Reshape, Transpose, reshaped_result
 from vx.ops._weighted import check_weights, rearrange_weights
+from vx.ops._window import require_addressable
 
 
 class FullyConnected(DirectMapOp):
@@ -40,6 +41,7 @@ class FullyConnected(DirectMapOp):
             f"{kernel.shape[0]}; give a kernel of shape ({features}, Oc), or another axis",
         )
         check_weights(x, kernel, bias, channels, channel_dim=1)
+        require_addressable("Oc", channels)
         return (channels, *x.shape[split:])
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
@@ -115,6 +117,7 @@ class Matmul(DirectMapOp):
         elif {a.spec.rank, b.spec.rank} == {3, 4}:  # and refuses these when quantized
             self(*(reshaped(x, (*x.shape, 1)[:4]) for x in inputs), out=y)
         else:
+            require_addressable("K or N", a.shape[swap_a], y.shape[0])
             return False
         return True
 

@@ -56,7 +56,7 @@ class GroupedConv2d(DirectMapOp):
         x, kernel, *bias = inputs
         *ksize, depth, channels = kernel.shape
         if self.group_number > 1 and depth > 1:
-            if x.shape[3] > 1 and x.datatype.is_float:  # the driver crashes or gives up
+            if x.shape[3] > 1:  # a batch fails wherever the driver uses a shader
                 return image_by_image(self, [x], [kernel, *bias], outputs[0])
             return rewrite_layer(self, inputs, outputs, channels)
         multiplier = 0

@@ -15,8 +15,10 @@ from vx.ops._convert import DataConvert
 from vx.ops._dense import Matmul
 from vx.ops._detours import through_float32
 from vx.ops._enums import PoolType, ResizeType
+from vx.ops._gather import Gather
 from vx.ops._pool import Pool2d
 from vx.ops._shape import Reshape, reshaped_result
+from vx.ops._window import require_addressable
 
 
 class Resize(DirectMapOp):
@@ -48,16 +50,23 @@ class Resize(DirectMapOp):
         )
         width = _resized(x.shape[0], self.factor, "target_width", self.target_width)
         height = _resized(x.shape[1], self.factor, "target_height", self.target_height)
+        require_addressable("the width or height", width, height, *x.shape[:2])
         return (width, height, *x.shape[2:])
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         (x,), (y,) = inputs, outputs
         if self.type is ResizeType.AREA:  # ovxlib names it, but has no kernel for it
             return self._average_areas(x, y)
-        if x.shape == y.shape:  # ovxlib copies, whatever the flags
+        is_nearest = self.type is ResizeType.NEAREST_NEIGHBOR
+        if is_nearest and self.align_corners and self.half_pixel_centers:
+            # With both flags the driver picks other pixels at some sizes.
+            columns, rows = map(_nearest_with_both_flags, x.shape[:2], y.shape[:2])
+            Gather(1)(Gather(0)(x, columns), rows, out=y)
+        elif x.shape == y.shape:
             DataConvert()(x, out=y)
-            return True
-        return False
+        else:
+            return False
+        return True
 
     def nn_param(self, x: TensorSpec) -> Params:
         return {
@@ -107,6 +116,12 @@ def _resized(size: int, factor: float, name: str, target: int) -> int:
     require(0 <= factor < 2**31, f"factor is {factor}; give a positive one, or 0 and {name}")
     require(factor or target > 0, f"{name} is {target}; give 1 or more, or a factor")
     return int(np.float32(size) * np.float32(factor)) if factor else target
+
+
+def _nearest_with_both_flags(size: int, target: int) -> Array:
+    scale = np.float32(size - 1) / np.float32(target - 1) if target > 1 else np.float32(size)
+    places = (np.arange(target, dtype=np.float32) + 0.5) * scale
+    return np.asarray(np.minimum(places + 0.5, size - 1), np.int32)
 
 
 def _overlaps(size: int, target: int) -> Array:

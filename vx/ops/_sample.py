@@ -93,7 +93,8 @@ class SpatialTransformer(CompositeOp):
     Pixel `i` of `n` lies at `2 * i / n - 1`; `align_corners` puts `n - 1` for `n`, in the output
     only. Outside `x` are zeros. `theta_i_j` is used where `has_theta_i_j` is set. Input `theta`
     (K, N) holds the K other entries, row by row; with none left, it is not read. An output size
-    of 0 means the input's.
+    of 0 means the input's. Within a pixel above or left of `x` the result fades to zero, as on
+    the other two sides; ovxlib's own op cuts it off there.
     """
 
     keeps_scale = True

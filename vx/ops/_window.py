@@ -69,11 +69,7 @@ def slide(
             f"the window spans {span} on axis {axis} but the padded input has {room + span}; "
             "pad more, or check the layout",
         )
-        if max(size, room // step + 1) > MAX_SIZE:  # the driver reports success, and is wrong
-            raise UnsupportedError(
-                f"axis {axis} is past the driver's limit of {MAX_SIZE:,} elements; "
-                "process the input in pieces"
-            )
+        require_addressable(f"axis {axis}", size, room // step + 1)
         if round_type is RoundType.CEILING:
             after += -room % step
             room += -room % step
@@ -94,3 +90,12 @@ def require_real(name: str, spec: TensorSpec) -> None:
         spec.datatype.is_float or spec.quantization,
         f"input {name!r} is plain {spec.datatype.value}; make it float or quantized",
     )
+
+
+def require_addressable(name: str, *sizes: int) -> None:
+    """Past the limit the driver reports success, and is wrong."""
+    if max(sizes) > MAX_SIZE:
+        raise UnsupportedError(
+            f"{name} reaches {max(sizes):,}, past the driver's limit of {MAX_SIZE:,} elements; "
+            "compute it in pieces"
+        )
