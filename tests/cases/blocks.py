@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 
-from tests.cases.shape import MOVES
+from tests.cases.shape import EXACT
 from tests.support.case import Case
 from tests.support.onnx_ops import onnx_op
 from vx import ops
@@ -58,20 +58,20 @@ def shuffle(order, axis):
 NONE, EDGES = (0, 0, 0, 0), (1, 2, 0, 1)
 
 CASES = [
-    Case(ops.DepthToSpace(2), [(2, 12, 4, 5)], depth_to_space(2), **MOVES),
-    Case(ops.DepthToSpace(3, mode="crd"), [(2, 27, 4, 5)], depth_to_space(3, "CRD"), **MOVES),
+    Case(ops.DepthToSpace(2), [(2, 12, 4, 5)], depth_to_space(2), **EXACT),
+    Case(ops.DepthToSpace(3, mode="crd"), [(2, 27, 4, 5)], depth_to_space(3, "CRD"), **EXACT),
     Case(ops.DepthToSpace(2, "CWHN"), [(2, 4, 5, 12)], in_nhwc(depth_to_space(2)), steps=0),
-    Case(ops.SpaceToDepth([2, 2]), [(2, 3, 4, 10)], phases(2, 2, 1), **MOVES),
-    Case(ops.SpaceToDepth([3, 2]), [(2, 3, 8, 15)], phases(3, 2, 1), **MOVES),
+    Case(ops.SpaceToDepth([2, 2]), [(2, 3, 4, 10)], phases(2, 2, 1), **EXACT),
+    Case(ops.SpaceToDepth([3, 2]), [(2, 3, 8, 15)], phases(3, 2, 1), **EXACT),
     Case(ops.SpaceToDepth([2, 2], "CWHN"), [(2, 4, 6, 3)], in_nhwc(phases(2, 2, 1)), steps=0),
-    Case(ops.Reorg(2), [(2, 8, 4, 6)], reorg(2), **MOVES),
+    Case(ops.Reorg(2), [(2, 8, 4, 6)], reorg(2), **EXACT),
     Case(ops.Reorg(3), [(1, 9, 3, 6)], reorg(3), steps=0),
-    Case(ops.Space2Batch([2, 2], NONE), [(2, 3, 4, 6)], phases(2, 2, 0), **MOVES),
-    Case(ops.Space2Batch([3, 2], EDGES), [(2, 3, 7, 6)], phases(3, 2, 0, EDGES), **MOVES),
+    Case(ops.Space2Batch([2, 2], NONE), [(2, 3, 4, 6)], phases(2, 2, 0), **EXACT),
+    Case(ops.Space2Batch([3, 2], EDGES), [(2, 3, 7, 6)], phases(3, 2, 0, EDGES), **EXACT),
     Case(ops.Space2Batch([2, 2], NONE, "CWHN"), [(1, 4, 6, 3)], in_nhwc(phases(2, 2, 0)), steps=0),
-    Case(ops.Batch2Space([2, 2], NONE), [(8, 3, 4, 5)], batch_to_space(2, 2, NONE), **MOVES),
-    Case(ops.Batch2Space([3, 2], EDGES), [(12, 3, 4, 5)], batch_to_space(3, 2, EDGES), **MOVES),
-    Case(ops.ShuffleChannel(2, 2), [(2, 6, 4, 5)], shuffle([0, 3, 1, 4, 2, 5], 1), **MOVES),
+    Case(ops.Batch2Space([2, 2], NONE), [(8, 3, 4, 5)], batch_to_space(2, 2, NONE), **EXACT),
+    Case(ops.Batch2Space([3, 2], EDGES), [(12, 3, 4, 5)], batch_to_space(3, 2, EDGES), **EXACT),
+    Case(ops.ShuffleChannel(2, 2), [(2, 6, 4, 5)], shuffle([0, 3, 1, 4, 2, 5], 1), **EXACT),
     Case(ops.ShuffleChannel(3, 0), [(4, 6)], shuffle([0, 2, 4, 1, 3, 5], 1), steps=0),
     Case(ops.ShuffleChannel(2, -1), [(4, 2, 3, 5, 6)], shuffle([0, 2, 1, 3], 0), steps=0),
 ]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.cases.shape import MOVES, X
+from tests.cases.shape import EXACT, X
 from tests.support.case import Case, In
 from tests.support.onnx_ops import onnx_op
 from vx import ops
@@ -39,20 +39,20 @@ def look_up(lookups, keys, values):
 KEYS = [indices([7, -3, 5, 40]), indices([-3, 0, 7, 9, 40], const=True)]
 
 CASES = [
-    Case(ops.Gather(2), [*X, below(3, 6)], take(1), **MOVES),
-    Case(ops.Gather(0), [(3, 4, 5), below(5, 2, 6)], take(2), **MOVES),
+    Case(ops.Gather(2), [*X, below(3, 6)], take(1), **EXACT),
+    Case(ops.Gather(0), [(3, 4, 5), below(5, 2, 6)], take(2), **EXACT),
     Case(ops.Gather(-1), [In((6, 4), const=True), below(6, 2, 3)], take(0), steps=0),
     Case(ops.Gather(1), [(3, 4, 5), indices(2, const=True)], take(1), steps=0),
-    Case(ops.Gather(1, 1), [*X, below(4, 2, 6)], take_in_batch(1), **MOVES),
+    Case(ops.Gather(1, 1), [*X, below(4, 2, 6)], take_in_batch(1), **EXACT),
     Case(ops.Gather(0), [(3, 5), indices([4, -5], True, "int64")], take(1), rescale=True),
-    Case(ops.GatherElements(1), [(3, 4, 5), below(4, 3, 6, 5)], take_elements(1), **MOVES),
+    Case(ops.GatherElements(1), [(3, 4, 5), below(4, 3, 6, 5)], take_elements(1), **EXACT),
     Case(ops.GatherElements(0), [*X, below(5, 2, 2, 3, 7)], take_elements(3), steps=0),
     Case(ops.GatherElements(-1), [*X, below(2, 6, 3, 4, 5)], take_elements(0), steps=0),
-    Case(ops.GatherNd(), [(3, 4, 5), indices([[3, 0], [1, 2]])], take_nd, **MOVES),
+    Case(ops.GatherNd(), [(3, 4, 5), indices([[3, 0], [1, 2]])], take_nd, **EXACT),
     Case(ops.GatherNd(), [(3, 4, 5), below(3, 2, 6, 3)], take_nd, steps=0),
     Case(ops.GatherNd(), [*X, indices([[4, 3, 2, 1], [2, 0, 1, 0]])], take_nd, steps=0),
     Case(ops.GatherNd(), [(4, 5), indices([3, 0, 1])], take(0), steps=0),
-    Case(ops.EmbeddingLookup(), [below(6, 3), (6, 4)], lambda i, table: table[i], **MOVES),
+    Case(ops.EmbeddingLookup(), [below(6, 3), (6, 4)], lambda i, table: table[i], **EXACT),
     Case(
         ops.EmbeddingLookup(),
         [below(2, 6), In(X[0], const=True)],
@@ -60,6 +60,12 @@ CASES = [
         ["uint8", "int8"],
         out="float32",
     ),
-    Case(ops.HashtableLookup(), [*KEYS, (5, 3)], look_up, **MOVES),
+    Case(ops.HashtableLookup(), [*KEYS, (5, 3)], look_up, **EXACT),
     Case(ops.HashtableLookup(), [*KEYS, (5, 2, 3)], look_up, steps=0),
+    Case(
+        ops.Gather(0, 2),
+        [(2, 3, 5), below(5, 2, 3, 4)],
+        lambda x, i: np.take_along_axis(x, i, 2),
+        steps=0,
+    ),
 ]

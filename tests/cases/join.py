@@ -42,4 +42,5 @@ CASES = [
     Case(ops.Unstack(2, 3), X, unstacked(1), **MOVES),
     Case(ops.Unstack(-1), [(2, 3, 4)], unstacked(0), steps=0),
     Case(ops.Unstack(0), [(3,)], unstacked(0), steps=0),
+    Case(ops.Concat(0), parts((2, 2, 2, 4, 2, 3), (2, 2, 2, 4, 2, 1)), joined(5), steps=0),
 ]

@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 
-from tests.cases.shape import MOVES, X
+from tests.cases.shape import EXACT, X
 from tests.support.case import USUAL, Case, In
 from vx import ops
 
@@ -24,10 +24,10 @@ def full(shape, value):
 
 
 CASES = [
-    Case(ops.Tile([2, 1, 3, 2]), X, partial(np.tile, reps=(2, 3, 1, 2)), **MOVES),
+    Case(ops.Tile([2, 1, 3, 2]), X, partial(np.tile, reps=(2, 3, 1, 2)), **EXACT),
     Case(ops.Tile([3]), [(5,)], partial(np.tile, reps=3), steps=0),
     Case(ops.Tile([2] * 5), [(2, 3, 4, 5, 6)], partial(np.tile, reps=[2] * 5), steps=0),
-    Case(ops.Broadcast([5, 4, 3, 2]), [(3, 1, 5)], lambda x: x + np.zeros(X[0]), **MOVES),
+    Case(ops.Broadcast([5, 4, 3, 2]), [(3, 1, 5)], lambda x: x + np.zeros(X[0]), **EXACT),
     Case(
         ops.Broadcast([5, 4, 3], [-1, 0]),
         [(5, 3)],
@@ -35,8 +35,8 @@ CASES = [
         steps=0,
     ),
     Case(ops.Broadcast([3, 2]), [()], lambda x: np.full((2, 3), x), steps=0),
-    Case(ops.SignalFrame(4, 3), [(2, 3, 11)], frames(4, [0, 3, 6], 2), **MOVES),
-    Case(ops.SignalFrame(3, 2, 1, 1), [(2, 7, 5)], frames(3, [0, 2, 4, 6], 1), **MOVES),
+    Case(ops.SignalFrame(4, 3), [(2, 3, 11)], frames(4, [0, 3, 6], 2), **EXACT),
+    Case(ops.SignalFrame(3, 2, 1, 1), [(2, 7, 5)], frames(3, [0, 2, 4, 6], 1), **EXACT),
     Case(ops.SignalFrame(2, 1, axis=-1), [(4, 2, 3, 5)], frames(2, [0, 1, 2], 0), steps=0),
     Case(ops.FillConstant([4, 3, 2], 1.5), [], full((2, 3, 4), 1.5), ["float32"]),
     *(Case(ops.FillConstant([3], -1.5), [], full(3, -1.5), [name], out=name) for name in USUAL[1:]),

@@ -43,4 +43,5 @@ CASES = [
     Case(ops.Reverse([0, -1]), X, lambda x: np.flip(x, (0, 3)), steps=0),
     Case(ops.Reverse([0, 2, 4]), [(2, 3, 4, 5, 6)], lambda x: np.flip(x, (0, 2, 4)), steps=0),
     Case(ops.Reverse([0]), [(5,)], np.flip, ["uint8"], out="int8"),
+    Case(ops.StridedSlice([0, 0], [0, 0], [1, 1], 0, 0, 2), [(3, 4)], lambda x: x[0], steps=0),
 ]

@@ -26,6 +26,11 @@ def moved(backend, apply, shape, datatype):
         return data, graph(data)
 
 
+def two(x):
+    """The stored value of a real 2."""
+    return 7 if x.dtype == np.uint8 else 2
+
+
 MOVES = {
     "reshape": (ops.Reshape([6, -1]), lambda x: x.reshape(-1, 6)),
     "transpose": (ops.Transpose([1, 2, 0]), lambda x: x.transpose(2, 0, 1)),
@@ -67,6 +72,7 @@ def test_booleans_and_packed_integers(name, datatype, backend):
         (lambda x: ops.Concat(0)(x, x), lambda x: np.hstack([x, x])),
         (ops.Slice(2, [1, 0], [LONG - 1, 2]), lambda x: x[:, 1:]),
         (ops.Reverse([0]), np.fliplr),
+        (ops.Pad([2, 0], [0, 0], 2), lambda x: np.hstack([np.full((2, 2), two(x)), x])),
     ],
 )
 def test_an_axis_above_65535(apply, reference, datatype, backend):
@@ -145,6 +151,7 @@ def test_misfits_are_explained(op, shapes, message, graph):
     [
         (ops.Reshape([-1]), [(2,) * 7], "up to 6 axes"),
         (ops.DepthToSpace(2), [(40_000, 1, 4, 1)], "up to 65,535"),
+        (ops.Pad([1, 0], [0, 0]), [(LONG, 2)], "prime factor 70001.*up to 65,535"),
         (ops.OneHot(LONG), [(2,)], "up to 65,535"),
     ],
 )

@@ -18,6 +18,7 @@ from vx.ops._moving import (
     Adjoin,
     View,
     converted,
+    in_chunks,
     in_whole_bytes,
     is_oversized,
     is_wide_integer,
@@ -63,7 +64,7 @@ class Concat(DirectMapOp):
         refuse_per_channel(y)
         if len(inputs) == 1:
             Reshape(y.shape)(*inputs, out=y)
-        elif y.datatype.bits == 4 or (y.datatype is DataType.BOOL8 and is_oversized(y)):
+        elif y.datatype.bits == 4:  # the driver's rows would have to end on whole bytes
             wide = in_whole_bytes(y.spec)
             DataConvert()(self(*(converted(x, wide) for x in inputs)), out=y)
         elif any(x.datatype is not y.datatype or is_per_channel(x.spec) for x in inputs):
@@ -80,13 +81,18 @@ class Concat(DirectMapOp):
 
 def _join_by_gather(inputs: Sequence[Tensor], axis: int, y: Tensor) -> None:
     """Lay the inputs' rows end to end, then pick them in the output's order."""
+    if y.datatype.bits < 32:  # narrower rows are not laid down right on a long axis
+        wide = (converted(x, TensorSpec(DataType.FLOAT32)) for x in inputs)
+        DataConvert()(Concat(axis)(*wide), out=y)
+        return
     width, _, outer = fold_around(y.shape, axis)
     parts, order, filled = [], [], 0
     for x in inputs:
         count = x.shape[axis] * outer
         # A part of a single row would be copied through float32, so that row goes in twice.
         rows = np.arange(max(count, 2)) % count
-        parts.append(take(View((width, count))(x), 1, rows))
+        matrix = View((width, count))(x)
+        parts += [take(matrix, 1, chunk) for chunk in in_chunks(rows)]
         order.append(filled + np.arange(count).reshape(outer, -1))
         filled += len(rows)
     joined = View((*y.shape[:axis], filled))(Adjoin()(*parts))

@@ -18,7 +18,7 @@ from vx._core.program import Params
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec, is_per_channel, same_encoding
 from vx._core.tensor import Tensor
-from vx._core.types import DataType, Shape
+from vx._core.types import Array, DataType, Shape
 from vx.ops._checks import fold_around, splice
 from vx.ops._convert import DataConvert
 
@@ -71,6 +71,15 @@ class View(DirectMapOp):
     def nn_param(self) -> Params:
         return {"size": self.shape or (1,), "dim_num": len(self.shape) or 1}
 
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        # The driver handles a long axis as the product of short ones.
+        if (factor := _largest_prime_factor(outputs[0].spec.size)) > MAX_AXIS_SIZE:
+            raise UnsupportedError(
+                f"a size has the prime factor {factor}, and the driver takes factors up to "
+                f"{MAX_AXIS_SIZE:,}; make that axis a little longer, or split it"
+            )
+        return False
+
 
 class Adjoin(DirectMapOp):
     """The driver's concat of matrices, row after row. It copies no transient made for it."""
@@ -118,21 +127,25 @@ class Take(Move):
                 f"{MAX_AXIS_SIZE:,} on an axis other than the outermost; split them"
             )
         count = indices.spec.size * outer
-        chunks = np.array_split(np.arange(count), math.ceil(count / MAX_AXIS_SIZE))
         rows = View((width, size * outer))(x)
         if indices.is_const_tensor:
             own = indices.copy_data_from_tensor() % size
             places = np.add.outer(size * np.arange(outer), own).ravel()
-            parts = [take(rows, 1, places[chunk]) for chunk in chunks]
+            parts = [take(rows, 1, chunk) for chunk in in_chunks(places)]
         else:
             listed = View((count,))(indices)
-            parts = [Take(1)(rows, take(listed, 0, chunk)) for chunk in chunks]
+            parts = [Take(1)(rows, take(listed, 0, chunk)) for chunk in in_chunks(np.arange(count))]
         View(y.shape)(Adjoin()(*parts), out=y)
         return True
 
 
 def take(x: Tensor, axis: int, positions: npt.ArrayLike, out: Tensor | None = None) -> Tensor:
     return Take(axis)(x, np.asarray(positions, np.int32), out=out)
+
+
+def in_chunks(positions: Array) -> list[Array]:
+    """Parts of about one size, each short enough for one gather."""
+    return np.array_split(positions, math.ceil(positions.size / MAX_AXIS_SIZE))
 
 
 def take_on_each_axis(x: Tensor, positions: Sequence[npt.ArrayLike], y: Tensor) -> bool:
@@ -190,3 +203,13 @@ def refuse_oversized(*tensors: Tensor) -> None:
 def refuse_per_channel(y: Tensor) -> None:
     if is_per_channel(y.spec):
         raise UnsupportedError(f"{y} has a scale per channel; give it a single scale")
+
+
+def _largest_prime_factor(number: int) -> int:
+    divisor = 2
+    while divisor * divisor <= number:
+        if number % divisor:
+            divisor += 1
+        else:
+            number //= divisor
+    return number

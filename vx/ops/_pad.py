@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vx._core.operation import CompositeOp
+from vx._core.operation import CompositeOp, Operation
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor
@@ -26,9 +26,25 @@ from vx.ops._shape import Reshape
 from vx.ops._slice import Slice
 
 
-class _Pad(Move):
+class _Borders(Operation):
+    keeps_scale = True
+
     front_size: Sequence[int]
     back_size: Sequence[int]
+
+    def permuted(self, perm: Perm) -> Self:
+        front, back = permute_list(self.front_size, perm), permute_list(self.back_size, perm)
+        return replace(self, front_size=front, back_size=back)
+
+    def _checked_sizes(self, x: TensorSpec) -> dict[str, Sequence[int]]:
+        named = {"front_size": self.front_size, "back_size": self.back_size}
+        for name, sizes in named.items():
+            require_per_axis(name, sizes, x)
+            require_sizes(name, sizes, x.rank, least=0)
+        return named
+
+
+class _Pad(_Borders, Move):
     const_val: float = 0
     mode: PadMode = PadMode.CONSTANT
 
@@ -37,9 +53,7 @@ class _Pad(Move):
             not (math.isnan(self.const_val) and x.datatype.is_integer),
             f"const_val is NaN, which {x.datatype.value} cannot hold; give a number",
         )
-        for name, sizes in (("front_size", self.front_size), ("back_size", self.back_size)):
-            require_per_axis(name, sizes, x)
-            require_sizes(name, sizes, x.rank, least=0)
+        for name, sizes in self._checked_sizes(x).items():
             if self.mode in (PadMode.REFLECT, PadMode.SYMMETRIC):
                 most = tuple(size - (self.mode is PadMode.REFLECT) for size in x.shape)
                 require(
@@ -56,10 +70,6 @@ class _Pad(Move):
             "const_val": self.const_val,
             "mode": self.mode.value,
         }
-
-    def permuted(self, perm: Perm) -> Self:
-        front, back = permute_list(self.front_size, perm), permute_list(self.back_size, perm)
-        return replace(self, front_size=front, back_size=back)
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         (x,), (y,) = inputs, outputs
@@ -131,27 +141,16 @@ class PadV2(_Pad):
     kind, member = "PAD2", "pad2"
 
 
-class PadGrad(CompositeOp):
+class PadGrad(_Borders, CompositeOp):
     """The gradient of `Pad` in constant mode: crop the padding off the output's gradient.
 
     The sizes are `Pad`'s, innermost axis first.
     """
 
-    keeps_scale = True
-
-    front_size: Sequence[int]
-    back_size: Sequence[int]
-
     def infer(self, x: TensorSpec) -> Shape:
-        for name, sizes in (("front_size", self.front_size), ("back_size", self.back_size)):
-            require_per_axis(name, sizes, x)
-            require_sizes(name, sizes, x.rank, least=0)
+        self._checked_sizes(x)
         axes = zip(self.front_size, x.shape, self.back_size, strict=True)
         return tuple(size - front - back for front, size, back in axes)
-
-    def permuted(self, perm: Perm) -> Self:
-        front, back = permute_list(self.front_size, perm), permute_list(self.back_size, perm)
-        return replace(self, front_size=front, back_size=back)
 
     def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         (x,) = inputs

@@ -59,7 +59,8 @@ class StridedSlice(Move):
     The lists have one entry per axis, innermost first, and bit `i` of a mask is for entry `i`.
     `begin_mask` and `end_mask` leave that bound open. `shrink_axis_mask` takes the one element
     at `begin` and drops the axis. `new_axis_mask` marks extra entries, each of which inserts
-    an axis of size 1.
+    an axis of size 1. As in TIM-VX, a slice that shrinks and whose bounds are all 0 keeps the
+    other axes whole.
     """
 
     kind, member = "STRIDED_SLICE", "strided_slice"
@@ -147,6 +148,8 @@ class StridedSlice(Move):
         begin = None if self.begin_mask >> entry & 1 else self.begin_dims[entry]
         end = None if self.end_mask >> entry & 1 else self.end_dims[entry]
         stride = self.stride_dims[entry]
+        if self.shrink_axis_mask and stride > 0 and not any((*self.begin_dims, *self.end_dims)):
+            end = None
         require(stride, f"stride_dims is {self.stride_dims}; a stride cannot be 0")
         if self.shrink_axis_mask >> entry & 1:
             index = begin or 0
