@@ -10,7 +10,7 @@ import pytest
 
 import vx
 from tests.tflite.runtime import MODULE, Interpreter, invoke, load_delegate
-from tests.tflite.sketch import relu_plus_one
+from tests.tflite.sketch import Sketch, relu_plus_one
 
 VENDOR_OPTIONS = {
     "allowed_cache_mode": "true",
@@ -66,3 +66,16 @@ def test_an_install_without_the_library_says_what_to_do(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(vx.UnsupportedError, match="install a C compiler"):
         vx.tflite.library_path()
+
+
+def test_one_loaded_delegate_serves_different_models_in_turn():
+    """Interpreters that follow each other often get the same address."""
+    delegates = [load_delegate(vx.tflite.library_path())]
+    for name, expected in [("RELU", [0, 4]), ("Unknown", None)] * 4:
+        sketch = Sketch()
+        model = sketch.finish(sketch.op(name, [sketch.input((2,))], sketch.tensor((2,))))
+        interpreter = Interpreter(model_content=model, experimental_delegates=delegates)
+        assert len(interpreter._get_ops_details()) == (2 if expected else 1)
+        if expected:
+            assert invoke(interpreter, np.float32([-4, 4]))[0].tolist() == expected
+        del interpreter

@@ -17,7 +17,7 @@ from vx.tflite._delegate.abi import address_of, ffi, items
 from vx.tflite._delegate.live import LiveSubgraph
 from vx.tflite._delegate.partition import Partition
 from vx.tflite._delegate.report import Ledger, Placement, Report
-from vx.tflite._delegate.selection import Selection
+from vx.tflite._delegate.selection import Selection, Verdict
 from vx.tflite._model import SourceTensor
 
 Kept = TypeVar("Kept")
@@ -30,6 +30,8 @@ class _Native:
     struct: Any
     context: Context
     ledger: weakref.ref[Ledger]
+    verdicts: dict[int, Verdict] = field(default_factory=dict)
+    """By the subgraph's address, which a later interpreter may come to have."""
 
 
 @dataclass
@@ -42,7 +44,7 @@ class _Offer:
     folded: dict[int, SourceTensor] = field(default_factory=dict)
 
 
-# TFLite never says when it is done with a delegate's struct, so these few bytes stay for good.
+# TFLite never says when it is done with a delegate's struct, so these small records stay.
 _natives: dict[int, _Native] = {}
 _offers: dict[int, _Offer] = {}
 _partitions: dict[int, Partition] = {}
@@ -87,7 +89,10 @@ def _callback(signature: str, failure: Any) -> Callable[[Callable[..., Any]], An
 @_callback("int(TfLiteContext *, TfLiteDelegate *)", abi.ERROR)
 def _claim_nodes(tflite: Any, struct: Any) -> int:
     native, address = _natives[address_of(struct)], address_of(tflite)
-    selection = Selection(LiveSubgraph(tflite), native.context)
+    live = LiveSubgraph(tflite)
+    earlier = native.verdicts.get(address) if live.has_met(struct) else None
+    selection = Selection(live, native.context, earlier)
+    native.verdicts[address] = Verdict(tuple(selection.taken), selection.reasons)
     offer = _offers[address] = _Offer(selection, native.context)
     try:
         nodes = abi.int_array(list(selection.taken))

@@ -67,6 +67,11 @@ class LiveSubgraph:
     def is_constant(self, index: int) -> bool:
         return bool(self._context.tensors[index].allocation_type == abi.MMAP_RO)
 
+    def has_met(self, delegate: Any) -> bool:
+        """TFLite marks a partition's outputs with their delegate, and never takes the mark off."""
+        tensors = self._context.tensors[0 : self._context.tensors_size]
+        return any(tensor.delegate == delegate for tensor in tensors)
+
     def resize(self, index: int, shape: tuple[int, ...]) -> None:
         dims = abi.int_array(shape, for_tflite_to_free=True)
         status = self._context.ResizeTensor(self._context, self._context.tensors + index, dims)

@@ -1,6 +1,7 @@
 """Choose the nodes that vx takes, by converting and lowering each in a scratch graph."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from vx._context import Context
 from vx._core.errors import Error, UnsupportedError
@@ -28,16 +29,33 @@ _FIRST_SIZING_INPUT = {
 """The values of this input, and of those after it, decide the shapes of the op's results."""
 
 
+class Verdict(NamedTuple):
+    """What is kept of a selection, for when TFLite offers the subgraph again."""
+
+    taken: tuple[int, ...]
+    reasons: dict[int, str]
+
+
 class Selection:
     """`taken` holds vx's nodes with their options, and `reasons` says why each other is left."""
 
-    def __init__(self, live: LiveSubgraph, context: Context) -> None:
+    def __init__(self, live: LiveSubgraph, context: Context, earlier: Verdict | None) -> None:
         self.ops = live.ops()
         self.taken: dict[int, SourceOp] = {}
         self.reasons: dict[int, str] = {}
         self._live, self._context = live, context
         self._results: dict[int, SourceTensor] = {}
         self._unsized: set[int] = set()
+        if earlier and {op.index for op in self.ops} == {*earlier.taken, *earlier.reasons}:
+            # After a resize the CPU's results keep their old shapes, so trials would mislead.
+            ops = (op for op in self.ops if op.index not in earlier.reasons)
+            self.taken = {op.index: live.with_options(op) for op in ops}
+            self.reasons = earlier.reasons
+        else:
+            self._try_each()
+            self._leave_unread_constants()
+
+    def _try_each(self) -> None:
         for op in self.ops:
             try:
                 self.taken[op.index] = self._try(op)
@@ -46,7 +64,6 @@ class Selection:
                 self.reasons[op.index] = reason.partition("\n")[0]
                 if self._is_sized_at_run_time(op):
                     self._unsized.update(op.outputs)
-        self._leave_unread_constants()
 
     def _try(self, op: SourceOp) -> SourceOp:
         if op.name in _SHARED_BETWEEN_SUBGRAPHS:
