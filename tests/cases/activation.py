@@ -24,6 +24,7 @@ CASES = [
     Case(ops.Clip(-1.5, 2), SMALL, lambda x: np.clip(x, -1.5, 2)),
     Case(ops.Clip(-2, np.inf), [In((3, 7), -9, 9)], lambda x: np.maximum(x, -2), (*USUAL, "int32")),
     Case(ops.LeakyRelu(0.2), SMALL, onnx_op("LeakyRelu", alpha=0.2)),
+    Case(ops.LeakyRelu(0.2), [(2, 3, 4, 3, 5)], onnx_op("LeakyRelu", alpha=0.2)),
     Case(ops.Prelu(2), [*SMALL, slopes(3)], lambda x, a: prelu(x, a[:, None, None])),
     Case(ops.Prelu(0), [*SMALL, slopes(5)], onnx_op("PRelu")),
     Case(ops.Prelu(0), [*SMALL, slopes(3, 1, 5, const=False)], onnx_op("PRelu")),

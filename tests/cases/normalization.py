@@ -34,6 +34,10 @@ def lrn(size):
     return onnx_op("LRN", size=size, alpha=0.3 * size, beta=0.75, bias=2.0)
 
 
+def innermost_lrn(x):
+    return lrn(3)(x.reshape(-1, x.shape[-1], 1, 1)).reshape(x.shape)
+
+
 CASES = [
     Case(ops.BatchNorm(0.1), [X, *vectors(4, 3)], batch_norm),
     Case(ops.BatchNorm(0.1, "CWHN"), [X, *vectors(4, 5)], moved(batch_norm, 3, 1)),
@@ -50,5 +54,6 @@ CASES = [
     Case(ops.L2Normalization(0), [(3, 7)], onnx_op("LpNormalization")),
     Case(ops.L2Normalization(-2), [X], onnx_op("LpNormalization", axis=1)),
     Case(ops.LRN(3, 0.3, 0.75, 2, 2), [(2, 7, 4, 5)], lrn(3)),
+    Case(ops.LRN(3, 0.3, 0.75, 2, 0), [(2, 3, 2, 4, 7)], innermost_lrn),
     Case(ops.LRN(5, 0.3, 0.75, 2, 0), [(2, 3, 4, 7)], moved(lrn(5), 3, 1)),
 ]

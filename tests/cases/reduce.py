@@ -39,6 +39,7 @@ CASES = [
     Case(ops.ReduceAny([1]), [In(data=~MOSTLY_TRUE)], lambda x: x.any(2), ["bool"]),
     Case(ops.Moments([0, 1]), X, moments((2, 3))),
     Case(ops.Moments([0, -1], True), X, moments((0, 3), keepdims=True)),
+    Case(ops.Moments([1, 3]), X, moments((0, 2))),
     Case(ops.Moments([3]), RANK_5, moments(1)),
     Case(ops.ArgMax(0), X, lambda x: x.argmax(3), NUMBERS),
     Case(ops.ArgMax(-1), RANK_5, lambda x: x.argmax(0), NUMBERS),
@@ -49,5 +50,6 @@ CASES = [
     Case(ops.CumSum(), X, cumsum(3), NUMBERS),
     Case(ops.CumSum(1, exclusive=1), X, cumsum(2, exclusive=1), NUMBERS),
     Case(ops.CumSum(-1, reverse=1), X, cumsum(0, reverse=1), NUMBERS),
+    Case(ops.CumSum(0, reverse=1), X, cumsum(3, reverse=1)),
     Case(ops.CumSum(0, 1, 1), [(3, 7)], cumsum(1, exclusive=1, reverse=1), NUMBERS),
 ]

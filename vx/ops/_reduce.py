@@ -132,8 +132,10 @@ class Moments(ManyOutputs, DirectMapOp):
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         (x,) = inputs
-        if not fits(x.shape):
-            return _refold(lambda axes: Moments(axes, True), x, self.axes, outputs)
+        axes = resolve_axes(self.axes, x.spec.rank)
+        apart = axes[-1] - axes[0] >= len(axes)  # which can crash the driver
+        if apart or not fits(x.shape):
+            return _refold(lambda axes: Moments(axes, True), x, axes, outputs, gather=apart)
         refused = (DataType.INT16, DataType.INT32)
         return involves(refused, x, *outputs) and through_float32(self, inputs, outputs, refused)
 
@@ -143,10 +145,14 @@ def _refold(
     x: Tensor,
     axes: Sequence[int],
     outputs: Sequence[Tensor],
+    gather: bool = False,
 ) -> bool:
-    """Reduce `x` in a shape that the driver takes. `over` makes the op for the new axes."""
+    """Reduce `x` in a shape that the driver takes. `over` makes the op for the new axes.
+
+    `gather` moves the reduced axes innermost even where merging axes would do.
+    """
     reduced = [axis in resolve_axes(axes, x.spec.rank) for axis in range(x.spec.rank)]
-    if len(fold(x.shape, reduced)) > MAX_AXES:
+    if gather or len(fold(x.shape, reduced)) > MAX_AXES:
         x = Transpose(sorted(range(x.spec.rank), key=lambda axis: not reduced[axis]))(x)
         reduced.sort(reverse=True)
     folded = fold(x.shape, reduced)
