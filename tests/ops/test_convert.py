@@ -32,6 +32,8 @@ ROWS = [
     (CAST, ("float32", None), [0.6, 2.7], ("float16", None), [0.6, 2.7]),
     (CAST, ("uint8", HALVES), [0, 10, 255], ("float32", None), [0, 10, 255]),
     (CAST, ("uint8", HALVES), [0, 10, 255], ("bool", None), [0, 1, 1]),
+    (CAST, ("int8", ODD), [-128, 3, 127], ("float32", None), [-128, 3, 127]),
+    (CAST, ("float32", None), FLOATS, ("int8", ODD), [-128, -2, -1, 0, 0, 0, 1, 2, 127]),
     (CAST, ("int4", ODD), [-8, 3, 7], ("int32", None), [-8, 3, 7]),
     (CAST, ("int32", None), [-300, 3, 2**24 + 1], ("uint8", None), [0, 3, 255]),
 ]

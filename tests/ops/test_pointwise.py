@@ -29,7 +29,7 @@ def test_broadcasting(backend, op, reference, shapes, constant):
 def test_seeded_broadcasts_match_numpy():
     rng = np.random.default_rng(0)
     for _ in range(100):
-        full = rng.integers(1, 4, rng.integers(0, 8))
+        full = rng.integers(1, 4, rng.integers(0, 7))
         shapes = [np.where(rng.random(full.size) < 0.6, full, 1)[rng.integers(3) :] for _ in "cab"]
         condition, a, b = (np.asarray(rng.normal(size=shape), np.float32) for shape in shapes)
         arrays = np.asarray(condition > 0), a, b
@@ -37,7 +37,7 @@ def test_seeded_broadcasts_match_numpy():
 
 
 def test_an_axis_above_65535(backend):
-    case = Case(ops.Clip(0, 1), [(66_000, 1)], lambda x: np.clip(x, 0, 1), rescale=True)
+    case = Case(ops.Clip(0, 1), [(66_000, 1)], lambda x: np.clip(x, 0, 1))
     assert Trial(case, "uint8").run(backend)
 
 

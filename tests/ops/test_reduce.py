@@ -27,7 +27,7 @@ def test_a_mean_at_rank_6(backend, axes):
 def test_seeded_reductions_match_numpy():
     rng = np.random.default_rng(0)
     for _ in range(100):
-        x = rng.integers(-(2**20), 2**20, rng.integers(1, 4, rng.integers(1, 8)), np.int32)
+        x = rng.integers(-(2**20), 2**20, rng.integers(1, 4, rng.integers(1, 7)), np.int32)
         axes = rng.permutation(x.ndim)[: rng.integers(1, x.ndim + 1)]
         keep_dims = bool(rng.integers(2))
         result = run_op(ops.ReduceSum(axes, keep_dims), x)

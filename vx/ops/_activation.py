@@ -37,7 +37,10 @@ class Relu6(Unary):
 
 
 class Clip(Unary):
-    """`x`, held between `min` and `max`."""
+    """`x`, held between `min` and `max`.
+
+    On quantized data the NPU interpolates a table, so near a bound it may miss by a step of `x`.
+    """
 
     kind, member = "CLIP", "clip"
     keeps_scale = True

@@ -6,13 +6,16 @@ from typing import Self
 from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.quantization import Quantization
+from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
 from vx._core.types import DataType, Perm, Shape
 
 _FLOAT32 = TensorSpec(DataType.FLOAT32)
 _FLOAT32_MAX = 3.4e38
 _NEAR_INT16 = {DataType.FLOAT16, DataType.BOOL8}
+_INT32 = TensorSpec(DataType.INT32)
+_BIASED = TensorSpec(DataType.UINT8, quantization=Quantization.asymmetric(1.0, 128))
 _BYTE_TYPES = {DataType.INT4: DataType.INT8, DataType.UINT4: DataType.UINT8}
 
 
@@ -83,7 +86,13 @@ class Cast(_Conversion):
         (x,), (y,) = inputs, outputs
         if 4 in (x.datatype.bits, y.datatype.bits):
             return self._through_bytes(x, y)
-        if x.datatype.is_float and y.datatype.is_float:
+        if unsigned := _as_unsigned(x.spec):
+            biased = self(DataConvert()(x, out=unsigned), out=_BIASED)
+            self(DataConvert()(biased, out=_INT32), out=y)
+        elif unsigned := _as_unsigned(y.spec):
+            biased = DataConvert()(self(x, out=_INT32), out=_BIASED)
+            DataConvert()(self(biased, out=unsigned), out=y)
+        elif x.datatype.is_float and y.datatype.is_float:
             DataConvert()(x, out=y)  # CAST would cut the last bits off
         elif x.datatype is DataType.FLOAT16 and y.datatype in (DataType.INT8, DataType.INT16):
             self(DataConvert()(x, out=_FLOAT32), out=y)  # CAST would round down
@@ -95,6 +104,17 @@ class Cast(_Conversion):
 def _is_affine_int16(tensor: Tensor) -> bool:
     quantization = tensor.quantization
     return tensor.datatype is DataType.INT16 and bool(quantization and quantization.fl is None)
+
+
+def _as_unsigned(spec: TensorSpec) -> TensorSpec | None:
+    """The uint8 form in which the driver may hold asymmetric int8, where CAST would be 128 off."""
+    quantization = spec.quantization
+    if spec.datatype is not DataType.INT8 or quantization is None:
+        return None
+    if quantization.fl is not None or is_per_channel(spec):
+        return None
+    shifted = Quantization.asymmetric(spec.scale, spec.zero_point + 128)
+    return TensorSpec(DataType.UINT8, quantization=shifted)
 
 
 def _as_bytes(packed: Tensor) -> TensorSpec:
