@@ -78,3 +78,10 @@ def splice(shape: Shape, axis: int, *sizes: int) -> Shape:
 def fold_around(shape: Shape, axis: int) -> Shape:
     """Three sizes: of all the axes inside `axis`, of that one, and of all those outside."""
     return (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+
+
+def require_real(name: str, spec: TensorSpec) -> None:
+    require(
+        spec.datatype.is_float or spec.quantization,
+        f"input {name!r} is plain {spec.datatype.value}; make it float or quantized",
+    )

@@ -11,14 +11,13 @@ from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, Shape
 from vx.ops._batch import image_by_image
-from vx.ops._checks import require, require_rank
+from vx.ops._checks import require, require_rank, require_real
 from vx.ops._dense import FullyConnected, Matmul
 from vx.ops._detours import through_float32, to_float32
 from vx.ops._elementwise import Add, Multiply
 from vx.ops._enums import PadMode, ResizeType
 from vx.ops._math import Round
 from vx.ops._shape import Reshape
-from vx.ops._window import require_real
 
 # The types of `x`, `grid` and the output for which ovxlib has a kernel.
 _NATIVE_TYPES = {

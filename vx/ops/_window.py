@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from vx._core.errors import UnsupportedError
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
 from vx._core.types import Shape
 from vx.ops._checks import require, require_sizes
 from vx.ops._enums import PadType, RoundType
@@ -82,13 +81,6 @@ def require_filled(window: Window) -> None:
     require(
         all(pad < window.ksize[index // 2] for index, pad in enumerate(window.pad)),
         f"with pad {window.pad}, some windows of {window.ksize} hold only padding; pad less",
-    )
-
-
-def require_real(name: str, spec: TensorSpec) -> None:
-    require(
-        spec.datatype.is_float or spec.quantization,
-        f"input {name!r} is plain {spec.datatype.value}; make it float or quantized",
     )
 
 
