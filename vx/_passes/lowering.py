@@ -25,7 +25,8 @@ def lower(graph: Graph) -> Lowered:
         (*graph.inputs, *graph.outputs, *graph._initial_state, *graph._carried.values())
     )
     twins = {tensor: tensor for tensor in host_side}
-    if any(op.native_form() for op in order):
+    transposes_may_cancel = sum(isinstance(op, ops.Transpose) for op in order) > 1
+    if transposes_may_cancel or any(op.native_form() for op in order):
         native, twins = layout_inference(graph)
         order = schedule(native)
 
