@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from vx import ops
 from vx._context import Context
@@ -16,6 +16,7 @@ InputShapes: TypeAlias = Mapping[str, Sequence[int]]
 """Shapes by input name, in the file's own order, which is NumPy's."""
 Build: TypeAlias = Callable[[Graph, Sequence[Tensor | None]], Sequence[Tensor]]
 """Adds one source op to a graph: from its inputs there, to its outputs."""
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -58,18 +59,22 @@ class Importer:
         self, op: str, where: str, build: Build, inputs: Sequence[Tensor | None]
     ) -> Sequence[Tensor] | None:
         """The op's outputs, or None if it is refused. Constant inputs give constant outputs."""
+        if inputs and all(tensor is None or tensor.is_const_tensor for tensor in inputs):
+            return self.attempt(op, where, lambda: self._fold(build, inputs))
+        return self.attempt(op, where, lambda: build(self.graph, inputs))
+
+    def attempt(self, op: str, where: str, build: Callable[[], Result]) -> Result | None:
+        """What `build` returns, or None if it is refused. The ops it adds are named `where`."""
         first = len(self.graph._operations)
         try:
-            if inputs and all(tensor is None or tensor.is_const_tensor for tensor in inputs):
-                return self._fold(build, inputs)
-            outputs = build(self.graph, inputs)
+            result = build()
         except (GraphError, UnsupportedError) as error:
             del self.graph._operations[first:]
             self.refuse(op, where, str(error).partition("\n")[0])
             return None
         for added in self.graph._operations[first:]:
             object.__setattr__(added, "name", where)
-        return outputs
+        return result
 
     def refuse(self, op: str, where: str, reason: str) -> None:
         self.refusals.append(Refusal(op, where, reason))

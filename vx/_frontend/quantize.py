@@ -1,0 +1,76 @@
+"""Builders for a model's quantize and dequantize ops.
+
+The source's integer tensors are plain integers, whose scales come with each op that uses them.
+These builders keep that meaning, and `finish` then fuses them into the ops between them.
+"""
+
+import numpy as np
+import numpy.typing as npt
+
+from vx import ops
+from vx._core.quantization import Quantization
+from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
+from vx._frontend.arithmetic import along, cast
+from vx._frontend.values import (
+    Constant,
+    Value,
+    apply,
+    datatype_of,
+    dtype_of,
+    shape_of,
+    vx_axis,
+)
+
+
+def quantize(x: Value, scale: Value, zero_point: Value, axis: int = 1) -> Value:
+    """Integers of the zero point's type. Several scales run along `axis`."""
+    dtype = dtype_of(zero_point)
+    quantization = _quantization(x, scale, zero_point, axis)
+    if isinstance(x, Tensor) and quantization and quantization.channel_dim is None:
+        spec = TensorSpec(datatype_of(dtype), quantization=quantization)
+        return apply(ops.Cast(), ops.DataConvert()(x, out=spec), dtype=dtype)
+    scale, zero_point = (_spread(value, axis, x) for value in (scale, zero_point))
+    steps = apply(ops.Round(), apply(ops.Div(), cast(x, np.float32), scale))
+    return _saturate(apply(ops.Add(), steps, zero_point), dtype)
+
+
+def dequantize(x: Value, scale: Value, zero_point: Value, axis: int = 1) -> Value:
+    """The float32 values that the integers `x` stand for."""
+    quantization = _quantization(x, scale, zero_point, axis)
+    if isinstance(x, Constant) and quantization:
+        return Constant(x.real, quantization, x.name)
+    if isinstance(x, Tensor) and quantization and quantization.channel_dim is None:
+        labelled = ops.Cast()(x, out=TensorSpec(x.datatype, quantization=quantization))
+        return apply(ops.DataConvert(), labelled, dtype=np.float32)
+    scale, zero_point = (_spread(value, axis, x) for value in (scale, zero_point))
+    return apply(ops.Multiply(), apply(ops.Sub(), cast(x, np.float32), zero_point), scale)
+
+
+def _quantization(x: Value, scale: Value, zero_point: Value, axis: int) -> Quantization | None:
+    """None where a tensor cannot carry it, so that it takes arithmetic."""
+    if not isinstance(scale, Constant) or not isinstance(zero_point, Constant):
+        return None
+    scales, points = (
+        data.ravel().tolist() for data in np.broadcast_arrays(scale.real, zero_point.real)
+    )
+    if scale.real.ndim > 1 or not all(0 < step < np.inf for step in scales):
+        return None
+    if len(scales) == 1:
+        return Quantization.asymmetric(scales[0], points[0])
+    return Quantization.per_channel(vx_axis(axis, x), scales, points)
+
+
+def _spread(parameter: Value, axis: int, x: Value) -> Value:
+    """A scale or zero point, to broadcast against `x`. One of the rank of `x` does so already."""
+    parameter = cast(parameter, np.float32)
+    is_vector = len(shape_of(parameter)) == 1 and shape_of(x)
+    return (
+        along(parameter, axis if shape_of(parameter) != (1,) else -1, x) if is_vector else parameter
+    )
+
+
+def _saturate(x: Value, dtype: npt.DTypeLike) -> Value:
+    if isinstance(x, Tensor):
+        return apply(ops.DataConvert(), x, dtype=dtype)
+    return cast(Constant(np.clip(x.real, *datatype_of(dtype).limits)), dtype)

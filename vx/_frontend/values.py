@@ -1,0 +1,203 @@
+"""The values of a model whose ops compute shapes, as ONNX's and Paddle's do.
+
+A value known at load time is a `Constant`, which unlike a tensor may be empty, int64 or float64.
+Any other is a `Tensor`. The builders beside this module take either, and give constants for
+constants. They list shapes and axes in NumPy's order, as the source formats do.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from vx import ops
+from vx._context import Context
+from vx._core.errors import GraphError, UnsupportedError
+from vx._core.graph import Graph
+from vx._core.operation import Operation
+from vx._core.quantization import Quantization
+from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
+from vx._core.types import Array, DataType, TensorAttribute
+
+MAX_COMPUTED_ELEMENTS = 2**26
+"""A few bytes of a file can ask for a constant of any size."""
+
+# Shape arithmetic has to be exact in 64 bits, and to work on empty lists.
+_IN_NUMPY: dict[Operation, Callable[..., Any]] = {
+    ops.Abs(): np.abs,
+    ops.Add(): np.add,
+    ops.Ceil(): np.ceil,
+    ops.Div(): np.divide,
+    ops.Equal(): np.equal,
+    ops.Floor(): np.floor,
+    ops.FloorDiv(): np.floor_divide,
+    ops.Greater(): np.greater,
+    ops.GreaterOrEqual(): np.greater_equal,
+    ops.Less(): np.less,
+    ops.LessOrEqual(): np.less_equal,
+    ops.LogicalAnd(): np.logical_and,
+    ops.LogicalNot(): np.logical_not,
+    ops.LogicalOr(): np.logical_or,
+    ops.Maximum(): np.maximum,
+    ops.Minimum(): np.minimum,
+    ops.Mod(fmod=0): np.mod,
+    ops.Mod(fmod=1): np.fmod,
+    ops.Multiply(): np.multiply,
+    ops.Neg(): np.negative,
+    ops.NotEqual(): np.not_equal,
+    ops.Pow(): np.power,
+    ops.Round(): np.rint,
+    ops.Select(): np.where,
+    ops.Sqrt(): np.sqrt,
+    ops.Sub(): np.subtract,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """An array. With a `quantization` it stands for float32 values, which are kept as integers."""
+
+    stored: Array
+    quantization: Quantization | None = None
+    name: str = ""
+
+    @property
+    def spec(self) -> TensorSpec:
+        shape, attr = self.stored.shape[::-1], TensorAttribute.CONSTANT
+        return TensorSpec(datatype_of(self.stored.dtype), shape, attr, self.quantization)
+
+    @property
+    def real(self) -> Array:
+        return self.spec.dequantize(self.stored) if self.quantization else self.stored
+
+
+class Dequantized(Tensor):
+    """A float32 constant that remembers its integers, for an op that turns out to be quantized."""
+
+    def __init__(self, graph: Graph, source: Constant) -> None:
+        spec = replace(source.spec, datatype=DataType.FLOAT32, quantization=None)
+        super().__init__(graph, spec, source.name or "weights")
+        self._data = source.real
+        self.source = source
+
+
+Value: TypeAlias = Tensor | Constant
+
+
+def constant(data: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> Constant:
+    return Constant(np.asarray(data, dtype))
+
+
+def like(x: Value, data: npt.ArrayLike) -> Constant:
+    """A constant of the type of `x`."""
+    return constant(data, dtype_of(x))
+
+
+def shape_of(x: Value) -> tuple[int, ...]:
+    return x.stored.shape if isinstance(x, Constant) else x.spec.array_shape
+
+
+def rank_of(x: Value) -> int:
+    return len(shape_of(x))
+
+
+def dtype_of(x: Value) -> np.dtype[Any]:
+    if isinstance(x, Tensor):
+        return x.spec.dtype
+    return np.dtype(np.float32) if x.quantization else x.stored.dtype
+
+
+def datatype_of(dtype: npt.DTypeLike) -> DataType:
+    """The type of a tensor that holds `dtype` on the NPU, where int64 becomes int32."""
+    name = np.dtype(dtype).name
+    if name not in {datatype.value for datatype in DataType}:
+        raise UnsupportedError(f"it needs {name}, which the NPU lacks")
+    return DataType.INT32 if name == "int64" else DataType(name)
+
+
+def static(x: Value, what: str) -> Array:
+    """The contents of a value that has to be known before the model runs."""
+    if isinstance(x, Tensor):
+        raise UnsupportedError(f"its {what} is computed at run time; vx needs it constant")
+    return x.real
+
+
+def static_ints(x: Value | Sequence[int], what: str) -> list[int]:
+    """A list that one version of an op has as an attribute, and another as an input."""
+    if isinstance(x, Sequence):
+        return list(x)
+    return [int(item) for item in static(x, what).ravel()]
+
+
+def numpy_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise GraphError(f"axis {axis} does not exist at rank {rank}")
+    return axis % rank
+
+
+def vx_axis(axis: int, x: Value) -> int:
+    """NumPy's `axis` of `x`, counted from the innermost."""
+    return rank_of(x) - 1 - numpy_axis(axis, rank_of(x))
+
+
+def check_computable(shape: Sequence[int]) -> None:
+    if math.prod(max(size, 1) for size in shape) > MAX_COMPUTED_ELEMENTS:
+        raise UnsupportedError(
+            f"it makes a constant of shape {tuple(shape)}, past the limit of "
+            f"{MAX_COMPUTED_ELEMENTS} elements; store that constant in the model"
+        )
+
+
+def narrow(data: Array) -> Array:
+    """int64 as int32. Other types stay."""
+    if data.dtype != np.int64:
+        return data
+    narrowed = data.astype(np.int32)
+    if (lost := data[narrowed != data]).size:
+        raise UnsupportedError(f"the NPU computes int64 in 32 bits, which cannot hold {lost[0]}")
+    return narrowed
+
+
+def as_tensor(graph: Graph, x: Value) -> Tensor:
+    if isinstance(x, Tensor):
+        return x
+    if not x.stored.size:
+        raise UnsupportedError(f"a tensor of shape {x.stored.shape} is empty; the NPU has none")
+    if not x.quantization:
+        return graph.create_tensor(x.spec, narrow(x.stored), name=x.name)
+    graph._tensors.append(tensor := Dequantized(graph, x))
+    return tensor
+
+
+def apply(op: Operation, *inputs: Value | None, dtype: npt.DTypeLike | None = None) -> Value:
+    """The op's only output, which has the type `dtype` if that is given."""
+    known = [x.real for x in inputs if isinstance(x, Constant)] if _all_known(inputs) else []
+    if known and op in _IN_NUMPY:
+        check_computable(np.broadcast_shapes(*(data.shape for data in known)))
+        with np.errstate(all="ignore"):
+            return constant(_IN_NUMPY[op](*known), dtype)
+    return apply_many(op, *inputs, dtype=dtype)[0]
+
+
+def apply_many(
+    op: Operation, *inputs: Value | None, dtype: npt.DTypeLike | None = None
+) -> Sequence[Value]:
+    """Add `op` to its inputs' graph. If they are all constants, the simulator runs it at once."""
+    graphs = [x.graph for x in inputs if isinstance(x, Tensor)]
+    graph = graphs[0] if graphs else Context("sim", "imx8mp").create_graph()
+    out = [] if dtype is None else [TensorSpec(datatype_of(dtype))]
+    outputs = op.apply(*(as_tensor(graph, x) if x else None for x in inputs), out=out)
+    if graphs:
+        return outputs
+    for tensor in outputs:
+        check_computable(graph.mark_output(tensor).shape)
+    with graph:
+        return [Constant(data) for data in graph()]
+
+
+def _all_known(inputs: Sequence[Value | None]) -> bool:
+    return not any(isinstance(x, Tensor) for x in inputs)
