@@ -20,7 +20,7 @@ def load(
     signature: str | None = None,
     context: Context | None = None,
 ) -> Graph:
-    """Read a TFLite model. Inputs and outputs keep the file's order, layout and types.
+    """Read a TFLite or ONNX model. Inputs and outputs keep the file's order, layout and types.
 
     `input_shapes` maps input names to shapes, as NumPy writes them. `signature` picks one of the
     model's named entry points, whose inputs and outputs then have the signature's names and order.
@@ -38,6 +38,7 @@ def _load(
     path: Path, context: Context, input_shapes: InputShapes | None, signature: str | None
 ) -> Graph:
     """A format is known by its first bytes, and one that has no mark there by the file's suffix."""
+    from vx.onnx._open import is_onnx, load_onnx
     from vx.tflite._convert import convert
     from vx.tflite._reader import is_tflite, read_model
 
@@ -49,4 +50,8 @@ def _load(
         return import_binary(data, context, input_shapes)
     if is_tflite(data):
         return convert(read_model(data, signature), context, input_shapes)
-    raise ModelError("this is not a TFLite model; convert it to one")
+    if signature is not None:
+        raise ModelError("only a TFLite model has signatures; leave signature out")
+    if is_onnx(path, data):
+        return load_onnx(path, data, context, input_shapes)
+    raise ModelError("this is not a TFLite or ONNX model; convert it to one")

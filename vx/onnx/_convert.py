@@ -1,0 +1,224 @@
+"""Turn an ONNX model into a graph. An ONNX shape reversed is a vx shape, so no data moves."""
+
+import inspect
+from collections import ChainMap
+from collections.abc import Iterable, MutableMapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx
+
+from vx._context import Context
+from vx._core.errors import ModelError, UnsupportedError, blame
+from vx._core.graph import Graph
+from vx._core.tensor import Tensor
+from vx._frontend.finish import Output, add_input, finish
+from vx._frontend.importer import Importer, InputShapes
+from vx._frontend.values import Constant, Value, constant, static
+from vx.onnx import _functions
+from vx.onnx._converters import CONVERTERS
+from vx.onnx._converters.table import Call
+from vx.onnx._reader import damaged, read_attribute, read_tensor, read_type
+
+FIRST_OPSET = 9
+_MAX_DEPTH = 32
+_MAX_NODES = 200_000  # functions that call functions can multiply without bound
+_ZERO = onnx.helper.make_tensor("zero", onnx.TensorProto.FLOAT, [], [0])
+
+
+def convert(
+    model: onnx.ModelProto, folder: Path, context: Context, input_shapes: InputShapes | None
+) -> Graph:
+    importer = Importer(context, input_shapes)
+    conversion = _Conversion(model, folder, importer)
+    scope = _Scope({}, _read_opset(model))
+    conversion.add_initializers(model.graph, scope)
+    for declared in model.graph.input:
+        if (name := str(declared.name)) not in scope.values:
+            with blame(f"input {name!r}"):
+                dtype, shape = read_type(declared)
+            if shape is None and name not in (input_shapes or {}):
+                raise ModelError(
+                    f"input {name!r} has no shape; give it with input_shapes={{{name!r}: (...)}}"
+                )
+            shape = [*(input_shapes or {})[name]] if shape is None else shape
+            scope.values[name] = add_input(importer, name, dtype, shape)
+    conversion.add_nodes(model.graph.node, scope)
+    importer.check_supported()
+    return finish(importer, [_output(declared, scope) for declared in model.graph.output])
+
+
+def _read_opset(model: onnx.ModelProto) -> int:
+    versions = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
+    if not versions:
+        raise damaged("it names no opset")
+    if versions[0] < FIRST_OPSET:
+        raise UnsupportedError(
+            f"it has opset {versions[0]}, and vx reads {FIRST_OPSET} and later; "
+            "raise it with onnx.version_converter"
+        )
+    if versions[0] > (newest := onnx.defs.onnx_opset_version()):
+        raise UnsupportedError(
+            f"it has opset {versions[0]}, and the installed onnx package knows up to {newest}; "
+            "run: pip install --upgrade onnx"
+        )
+    return int(versions[0])
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """The model's graph, a function's body or a branch."""
+
+    values: MutableMapping[str, Value | None]
+    """None is an omitted input of a function."""
+    opset: int
+    prefix: str = ""
+    depth: int = 0
+
+    def read(self, name: str) -> Value | None:
+        if name and str(name) not in self.values:
+            raise damaged(f"{name!r} is read before it is written")
+        return self.values[str(name)] if name else None
+
+
+_REFUSED = constant([])
+"""Stands for the result of a refused op."""
+
+
+def _output(declared: onnx.ValueInfoProto, scope: _Scope) -> Output:
+    value = scope.read(declared.name)
+    if value is None:
+        raise damaged("an output has no value")
+    is_int64 = declared.type.tensor_type.elem_type == onnx.TensorProto.INT64
+    return Output(str(declared.name), value, is_int64)
+
+
+class _Conversion:
+    def __init__(self, model: onnx.ModelProto, folder: Path, importer: Importer) -> None:
+        self._importer = importer
+        self._folder = folder
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._count = 0
+
+    def add_initializers(self, graph: onnx.GraphProto, scope: _Scope) -> None:
+        if graph.sparse_initializer:
+            raise UnsupportedError("it has sparse initializers; export it with dense ones")
+        for tensor in graph.initializer:
+            scope.values[str(tensor.name)] = read_tensor(tensor, self._folder)
+
+    def add_nodes(self, nodes: Iterable[onnx.NodeProto], scope: _Scope) -> None:
+        for index, node in enumerate(nodes):
+            self._count += 1
+            if self._count > _MAX_NODES or scope.depth > _MAX_DEPTH:
+                raise UnsupportedError(
+                    f"its functions and branches unfold into more than {_MAX_NODES} nodes, "
+                    f"or {_MAX_DEPTH} levels; check whether one calls itself"
+                )
+            where = f"{scope.prefix}{_printable(node.name) or f'ONNX node {index}'}"
+            known = len(self._importer.graph._tensors)
+            results = self._add(node, where, scope) or [_REFUSED] * len(node.output)
+            created = self._importer.graph._tensors[known:]
+            for number, tensor in enumerate(created if _op_name(node) in CONVERTERS else ()):
+                if not tensor.is_const_tensor:
+                    tensor.name = f"{where}:{number}"
+            for name, result in zip(map(str, node.output), results, strict=False):
+                if isinstance(result, Tensor) and result in created:
+                    result.name = f"{scope.prefix}{name}" if name else result.name
+                elif isinstance(result, Constant) and not result.name and result is not _REFUSED:
+                    result = replace(result, name=name)
+                scope.values[name] = result
+
+    def _add(
+        self, node: onnx.NodeProto, where: str, scope: _Scope
+    ) -> Sequence[Value | None] | None:
+        """The node's outputs, or None if it is refused or follows one that is."""
+        op = _op_name(node)
+        inputs = [scope.read(name) for name in node.input]
+        function = self._functions.get((node.domain, node.op_type, node.overload))
+        if not (function or op in CONVERTERS or op in _functions.EXPANDED or op == "If"):
+            self._importer.refuse(op, where, "vx has no converter for this op")
+            return None
+        if _REFUSED in inputs:
+            return None
+        try:
+            if op == "If":
+                return self._branch(node, where, scope, inputs)
+            if not function and node.domain in ("", "ai.onnx"):
+                _check_against_schema(node, scope.opset)
+            if op in _functions.EXPANDED:
+                function = _functions.standard_function(node, scope.opset, inputs)
+            if function:
+                return self._call(_functions.bound_body(function, node), where, scope, inputs)
+            return self._importer.attempt(op, where, lambda: self._build(node, scope, inputs))
+        # The schema says nothing of values, so a converter may meet any list, size or number.
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise damaged(f"{op} ({where}) does not fit its inputs: {error}") from error
+        except onnx.checker.ValidationError as error:
+            raise damaged(f"{op} ({where}): {str(error).splitlines()[0].rstrip('.')}") from None
+
+    def _build(
+        self, node: onnx.NodeProto, scope: _Scope, inputs: Sequence[Value | None]
+    ) -> Sequence[Value]:
+        converter = CONVERTERS[_op_name(node)]
+        call = Call(node.op_type, scope.opset, len(node.output))
+        attributes = {a.name: read_attribute(a, self._folder) for a in node.attribute}
+        while inputs and inputs[-1] is None:
+            inputs = inputs[:-1]
+        try:
+            bound = inspect.signature(converter).bind(call, *inputs, **attributes)
+        except TypeError as error:
+            raise UnsupportedError(f"vx does not know this form of it: {error}") from None
+        results = converter(*bound.args, **bound.kwargs)
+        results = results if isinstance(results, Sequence) else [results]
+        if missing := [name for name in node.output[len(results) :] if name]:
+            raise UnsupportedError(f"vx does not compute its output {missing[0]!r}")
+        return results
+
+    def _call(
+        self,
+        function: onnx.FunctionProto,
+        where: str,
+        outer: _Scope,
+        inputs: Sequence[Value | None],
+    ) -> Sequence[Value | None]:
+        values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+        scope = _Scope(values, outer.opset, f"{where}/", outer.depth + 1)
+        self.add_nodes(function.node, scope)
+        return [values.get(name) for name in function.output]
+
+    def _branch(
+        self, node: onnx.NodeProto, where: str, outer: _Scope, inputs: Sequence[Value | None]
+    ) -> Sequence[Value | None] | None:
+        (condition,) = filter(None, inputs)
+        taken = self._importer.attempt("If", where, lambda: static(condition, "condition"))
+        if taken is None:
+            return None
+        branches = {attribute.name: attribute.g for attribute in node.attribute}
+        branch = branches["then_branch" if taken.item() else "else_branch"]
+        scope = _Scope(ChainMap({}, outer.values), outer.opset, f"{where}/", outer.depth + 1)
+        self.add_initializers(branch, scope)
+        self.add_nodes(branch.node, scope)
+        return [scope.read(output.name) for output in branch.output]
+
+
+def _op_name(node: onnx.NodeProto) -> str:
+    standard = node.domain in ("", "ai.onnx")
+    return _printable(node.op_type if standard else f"{node.domain}.{node.op_type}")
+
+
+def _printable(text: str) -> str:
+    """Protobuf gives bytes for text that is not UTF-8."""
+    return text if isinstance(text, str) and text.isprintable() else repr(text)
+
+
+def _check_against_schema(node: onnx.NodeProto, opset: int) -> None:
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
+    bare = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output)
+    # The checker would open the files of external tensors, and `read_tensor` checks tensors anyway.
+    for attribute in node.attribute:
+        is_tensor = attribute.type == onnx.AttributeProto.TENSOR
+        bare.attribute.append(
+            onnx.helper.make_attribute(attribute.name, _ZERO) if is_tensor else attribute
+        )
+    onnx.checker.check_node(bare, context)

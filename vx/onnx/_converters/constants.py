@@ -1,0 +1,73 @@
+"""Ops whose results are known at load time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from vx._frontend.arithmetic import arange
+from vx._frontend.movement import broadcast_to
+from vx._frontend.values import (
+    Constant,
+    Value,
+    check_computable,
+    constant,
+    dtype_of,
+    shape_of,
+    static,
+    static_ints,
+)
+from vx.onnx._converters.table import Call, choose, converts
+from vx.onnx._reader import numpy_dtype
+
+_LITERALS = {
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+}
+
+
+@converts("Constant")
+def literal(call: Call, *, value: Constant | None = None, **other: Any) -> Value:
+    if value:
+        return value
+    ((name, numbers),) = other.items()
+    return constant(numbers, choose("attribute", name, _LITERALS))
+
+
+@converts("ConstantOfShape")
+def constant_of_shape(call: Call, shape: Value, *, value: Constant | None = None) -> Value:
+    fill = value.real.reshape(()) if value else np.float32(0)
+    return broadcast_to(constant(fill), static_ints(shape, "shape"))
+
+
+@converts("Shape")
+def shape(call: Call, x: Value, *, start: int = 0, end: int | None = None) -> Value:
+    return constant(shape_of(x)[start:end], np.int64)
+
+
+@converts("Size")
+def size(call: Call, x: Value) -> Value:
+    return constant(math.prod(shape_of(x)), np.int64)
+
+
+@converts("Range")
+def numbers(call: Call, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    first, stop, step = (static(x, "range").item() for x in (start, limit, delta))
+    return arange(first, stop, step, dtype_of(start))
+
+
+@converts("EyeLike")
+def eye_like(call: Call, x: Value, *, dtype: int = 0, k: int = 0) -> Value:
+    rows, columns = shape_of(x)
+    check_computable((rows, columns))
+    return constant(np.eye(rows, columns, k, numpy_dtype(dtype) if dtype else dtype_of(x)))
+
+
+@converts("NonZero")
+def non_zero(call: Call, x: Value) -> Value:
+    """Constants only."""
+    data = static(x, "input")
+    check_computable((data.ndim, int(np.count_nonzero(data))))
+    return constant(np.nonzero(data), np.int64)

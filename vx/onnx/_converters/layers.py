@@ -1,0 +1,147 @@
+"""Convolutions, pools and products of matrices."""
+
+from typing import Any
+
+from vx import ops
+from vx._frontend import layers
+from vx._frontend.arithmetic import linear
+from vx._frontend.layers import Pads
+from vx._frontend.values import Value, apply, rank_of, shape_of
+from vx.onnx._converters.table import Call, Ints, choose, converts, refuse_if
+from vx.ops._enums import PoolType
+
+_ODD_PAD_FIRST = {"SAME_UPPER": False, "SAME_LOWER": True}
+
+
+def _pads(x: Value, auto_pad: str, pads: Ints, spans: Ints, strides: Ints) -> Pads:
+    count = rank_of(x) - 2
+    if auto_pad not in ("NOTSET", "VALID", ""):
+        return layers.same_pads(x, spans, strides, choose("auto_pad", auto_pad, _ODD_PAD_FIRST))
+    pads = pads if pads and auto_pad != "VALID" else [0] * 2 * count
+    return list(zip(pads[:count], pads[count:], strict=True))
+
+
+def _or_ones(sizes: Ints, x: Value) -> Ints:
+    return sizes or [1] * (rank_of(x) - 2)
+
+
+@converts("Conv")
+def conv(
+    call: Call,
+    x: Value,
+    kernel: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    """1-D, 2-D and 3-D. In 3-D, one group or one for each channel."""
+    strides, dilations = _or_ones(strides, x), _or_ones(dilations, x)
+    ends = _pads(x, auto_pad, pads, layers.window_spans(shape_of(kernel)[2:], dilations), strides)
+    return layers.conv(
+        x, kernel, bias, strides=strides, pads=ends, dilations=dilations, groups=group
+    )
+
+
+@converts("ConvTranspose")
+def conv_transpose(
+    call: Call,
+    x: Value,
+    kernel: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    """1-D and 2-D."""
+    strides, dilations = _or_ones(strides, x), _or_ones(dilations, x)
+    sizes, spans = shape_of(x)[2:], layers.window_spans(shape_of(kernel)[2:], dilations)
+    extras = output_padding or [0] * len(sizes)
+    if output_shape or auto_pad in _ODD_PAD_FIRST:
+        ends = []
+        for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+            full = (size - 1) * stride + spans[axis] + extras[axis]
+            wanted = output_shape[axis - len(sizes)] if output_shape else min(size * stride, full)
+            odd_first = auto_pad != "SAME_UPPER"
+            ends.append(
+                layers.halves(full - wanted, odd_first) if full > wanted else (0, full - wanted)
+            )
+    else:
+        ends = list(_pads(x, auto_pad, pads, spans, strides))
+    return layers.conv_transpose(
+        x,
+        kernel,
+        bias,
+        strides=strides,
+        pads=ends,
+        dilations=dilations,
+        groups=group,
+        output_padding=extras,
+    )
+
+
+def _pool(
+    x: Value,
+    kind: PoolType,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    refuse_if(set(dilations) - {1}, "it is dilated, and the NPU's pools are not")
+    strides = _or_ones(strides, x)
+    ends = _pads(x, auto_pad, pads, kernel_shape, strides)
+    return layers.pool(
+        x, kind, ksize=kernel_shape, strides=strides, pads=ends, ceil_mode=bool(ceil_mode)
+    )
+
+
+@converts("MaxPool")
+def max_pool(call: Call, x: Value, *, storage_order: int = 0, **window: Any) -> Value:
+    """No dilation, and no `Indices` output."""
+    return _pool(x, PoolType.MAX, **window)
+
+
+@converts("AveragePool")
+def average_pool(call: Call, x: Value, *, count_include_pad: int = 0, **window: Any) -> Value:
+    """No dilation."""
+    return _pool(x, PoolType.AVG if count_include_pad else PoolType.AVG_ANDROID, **window)
+
+
+@converts("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(call: Call, x: Value) -> Value:
+    return layers.global_pool(x, PoolType.MAX if call.name == "GlobalMaxPool" else PoolType.AVG)
+
+
+@converts("MatMul")
+def matmul(call: Call, a: Value, b: Value) -> Value:
+    return layers.matmul(a, b)
+
+
+@converts("Gemm")
+def gemm(
+    call: Call,
+    a: Value,
+    b: Value,
+    c: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
+    product = linear(layers.matmul(a, b, bool(transA), bool(transB)), alpha)
+    return apply(ops.Add(), product, linear(c, beta)) if c and beta else product

@@ -1,0 +1,157 @@
+"""Ops that move data."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from vx import ops
+from vx._frontend import movement
+from vx._frontend.values import (
+    Value,
+    apply,
+    check_computable,
+    constant,
+    like,
+    numpy_axis,
+    rank_of,
+    shape_of,
+    static,
+    static_ints,
+)
+from vx.onnx._converters.table import Call, Ints, choose, converts, refuse_if
+from vx.ops._enums import DepthToSpaceMode, PadMode
+
+_PAD_MODES = {"constant": PadMode.CONSTANT, "edge": PadMode.EDGE, "reflect": PadMode.REFLECT}
+
+
+@converts("Reshape")
+def reshape(call: Call, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
+    sizes = [
+        size if size or allowzero else shape_of(x)[axis]
+        for axis, size in enumerate(static_ints(shape, "shape"))
+    ]
+    return movement.reshape(x, sizes)
+
+
+@converts("Flatten")
+def flatten(call: Call, x: Value, *, axis: int = 1) -> Value:
+    return movement.flatten(x, axis)
+
+
+@converts("Squeeze")
+def squeeze(call: Call, x: Value, axes: Value | Ints | None = None) -> Value:
+    ones = [axis for axis, size in enumerate(shape_of(x)) if size == 1]
+    return movement.squeeze(x, ones if axes is None else static_ints(axes, "axes"))
+
+
+@converts("Unsqueeze")
+def unsqueeze(call: Call, x: Value, axes: Value | Ints) -> Value:
+    return movement.expand_dims(x, static_ints(axes, "axes"))
+
+
+@converts("Transpose")
+def transpose(call: Call, x: Value, *, perm: Ints = ()) -> Value:
+    return movement.transpose(x, perm or range(rank_of(x))[::-1])
+
+
+@converts("Concat")
+def concat(call: Call, *parts: Value, axis: int) -> Value:
+    return movement.concat(parts, axis)
+
+
+@converts("Split")
+def split(
+    call: Call, x: Value, split: Value | Ints = (), *, axis: int = 0, num_outputs: int = 0
+) -> Sequence[Value]:
+    length, count = shape_of(x)[axis], call.output_count
+    part = -(-length // count)
+    even = [part] * (count - 1) + [length - part * (count - 1)]
+    return movement.split(x, static_ints(split, "split") or even, axis)
+
+
+@converts("Slice")
+def take_slices(
+    call: Call,
+    x: Value,
+    starts: Value | Ints,
+    ends: Value | Ints,
+    axes: Value | Ints | None = None,
+    steps: Value | None = None,
+) -> Value:
+    first, last = static_ints(starts, "starts"), static_ints(ends, "ends")
+    along = static_ints(axes or range(len(first)), "axes")
+    strides = static_ints(steps or [1] * len(first), "steps")
+    slices = {
+        # Going backwards, a start before the axis is its first element, and to Python nothing.
+        axis: slice(max(start, -shape_of(x)[axis]), stop, step)
+        for axis, start, stop, step in zip(along, first, last, strides, strict=True)
+    }
+    return movement.take_slices(x, slices)
+
+
+@converts("Expand")
+def expand(call: Call, x: Value, shape: Value) -> Value:
+    return movement.broadcast_to(x, np.broadcast_shapes(shape_of(x), static_ints(shape, "shape")))
+
+
+@converts("Tile")
+def tile(call: Call, x: Value, repeats: Value) -> Value:
+    return apply(ops.Tile(static_ints(repeats, "repeats")[::-1]), x)
+
+
+@converts("Pad")
+def pad(
+    call: Call,
+    x: Value,
+    pads: Value | Ints,
+    value: Value | float | None = None,
+    axes: Value | None = None,
+    *,
+    mode: str = "constant",
+) -> Value:
+    sizes, rank = static_ints(pads, "pads"), rank_of(x)
+    along = [numpy_axis(axis, rank) for axis in static_ints(axes or range(rank), "axes")]
+    before, after = [0] * rank, [0] * rank
+    for axis, front, back in zip(along, sizes[: len(along)], sizes[len(along) :], strict=True):
+        before[axis], after[axis] = front, back
+    beyond = any(max(ends) >= size for size, *ends in zip(shape_of(x), before, after, strict=True))
+    if mode == "wrap" or (mode == "reflect" and beyond):
+        return _pad_by_gathering(x, before, after, mode == "wrap")
+    if isinstance(value, Value):
+        value = static(value, "constant_value").sum().item()  # it may be empty
+    return movement.pad(x, before, after, choose("mode", mode, _PAD_MODES), value or 0)
+
+
+def _pad_by_gathering(x: Value, before: Ints, after: Ints, wrap: bool) -> Value:
+    refuse_if(min(*before, *after) < 0, "it both crops and repeats; put a Slice before it")
+    for axis, (size, *ends) in enumerate(zip(shape_of(x), before, after, strict=True)):
+        if any(ends):
+            check_computable([size + sum(ends)])
+            indices = np.pad(np.arange(size), ends, "wrap" if wrap else "reflect")
+            x = movement.gather(x, constant(indices), axis)
+    return x
+
+
+@converts("DepthToSpace")
+def depth_to_space(call: Call, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    order = choose("mode", mode, DepthToSpaceMode.__members__)
+    return apply(ops.DepthToSpace(blocksize, mode=order), x)
+
+
+@converts("SpaceToDepth")
+def space_to_depth(call: Call, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    y = apply(ops.SpaceToDepth((blocksize, blocksize)), x)
+    if choose("mode", mode, DepthToSpaceMode.__members__) is DepthToSpaceMode.DCR:
+        return y
+    return apply(ops.ShuffleChannel(blocksize**2, index_axis=2), y)
+
+
+@converts("Trilu")
+def triangle(call: Call, x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
+    rows, columns = shape_of(x)[-2:]
+    check_computable((rows, columns))
+    offsets = np.arange(columns) - np.arange(rows)[:, None]
+    diagonal = math.prod(static_ints(k or [0], "k"))
+    kept = offsets >= diagonal if upper else offsets <= diagonal
+    return apply(ops.Select(), constant(kept), x, like(x, 0))

@@ -1,0 +1,175 @@
+"""Quantization. A QLinear op is its float op between a dequantize and a quantize op.
+
+`vx._frontend.finish` fuses those, so the QDQ and QLinear forms of a model give the same graph.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vx._core.tensor import Tensor
+from vx._frontend.arithmetic import cast
+from vx._frontend.movement import gather, transpose
+from vx._frontend.quantize import dequantize, quantize
+from vx._frontend.values import (
+    Constant,
+    Value,
+    check_computable,
+    constant,
+    dtype_of,
+    like,
+    rank_of,
+    shape_of,
+    static,
+)
+from vx.onnx._converters.table import CONVERTERS, Call, converts, refuse_if
+from vx.onnx._reader import numpy_dtype
+
+_MS = "com.microsoft.QLinear"
+_SUB_BYTE = {"int2": np.int8, "int4": np.int8, "uint2": np.uint8, "uint4": np.uint8}
+
+
+@converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
+def quantize_linear(
+    call: Call,
+    x: Value,
+    scale: Value,
+    zero_point: Value | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Value:
+    """To integers of 8 or 16 bits."""
+    zero_point = zero_point or constant(0, numpy_dtype(output_dtype) if output_dtype else np.uint8)
+    dtype = dtype_of(zero_point)
+    refuse_if(
+        dtype.kind not in "iu" or dtype.isbuiltin != 1, f"it needs {dtype}, which the NPU lacks"
+    )
+    x = x if dtype_of(x).kind == "f" else cast(x, np.float32)
+    scale, zero_point = (_unblocked(p, x, axis, block_size) for p in (scale, zero_point))
+    return quantize(x, scale, zero_point, axis)
+
+
+@converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
+def dequantize_linear(
+    call: Call,
+    x: Value,
+    scale: Value,
+    zero_point: Value | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Value:
+    """From integers. Constants may have 4 or 2 bits."""
+    x, zero_point = _whole_bytes(x), _whole_bytes(zero_point or like(x, 0))
+    dtype = dtype_of(x)
+    refuse_if(dtype.kind not in "iu", f"it needs {dtype}, which the NPU lacks")
+    scale, zero_point = (_unblocked(p, x, axis, block_size) for p in (scale, zero_point))
+    real = dequantize(x, scale, zero_point, axis)
+    return cast(real, numpy_dtype(output_dtype) if output_dtype else dtype_of(scale))
+
+
+def _whole_bytes(x: Value) -> Value:
+    return cast(x, _SUB_BYTE.get(dtype_of(x).name, dtype_of(x)))
+
+
+def _unblocked(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
+    if not block_size or not rank_of(parameter):
+        return parameter
+    check_computable([shape_of(x)[axis]])
+    return gather(parameter, constant(np.arange(shape_of(x)[axis]) // block_size), axis)
+
+
+def _real(x: Value, scale: Value, zero_point: Value | None, axis: int = 1) -> Value:
+    return dequantize(x, scale, zero_point or like(x, 0), axis)
+
+
+def _real_bias(
+    bias: Value | None, x_scale: Value, w_scale: Value, factor: float = 1
+) -> Value | None:
+    if bias is None:
+        return None
+    scales = static(x_scale, "input scale") * static(w_scale, "weight scale") * np.float32(factor)
+    return _real(bias, constant(scales), None, axis=-1)
+
+
+def _padded(inputs: Sequence[Any], count: int) -> list[Any]:
+    """With None for the omitted ones at the end."""
+    return [*inputs, *[None] * (count - len(inputs))]
+
+
+def _in_float(call: Call, name: str, *inputs: Value | None, **attributes: Any) -> Value:
+    result = CONVERTERS[name](replace(call, name=name), *inputs, **attributes)
+    assert isinstance(result, Tensor | Constant)
+    return result
+
+
+@converts("QLinearConv")
+def conv(call: Call, *inputs: Any, **attributes: Any) -> Value:
+    x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias = _padded(inputs, 9)
+    operands = _real(x, x_scale, x_zero), _real(w, w_scale, w_zero, axis=0)
+    y = _in_float(call, "Conv", *operands, _real_bias(bias, x_scale, w_scale), **attributes)
+    return quantize(y, y_scale, y_zero)
+
+
+@converts("QLinearMatMul")
+def matmul(call: Call, *inputs: Any) -> Value:
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
+    operands = _real(a, a_scale, a_zero, axis=-2), _real(b, b_scale, b_zero, axis=-1)
+    return quantize(_in_float(call, "MatMul", *operands), y_scale, y_zero, axis=-2)
+
+
+@converts("com.microsoft.QGemm")
+def gemm(call: Call, *inputs: Any, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Value:
+    a, a_scale, a_zero, b, b_scale, b_zero, c, y_scale, y_zero = _padded(inputs, 9)
+    operands = _real(a, a_scale, a_zero), _real(b, b_scale, b_zero, axis=0 if transB else 1)
+    bias = _real_bias(c, a_scale, b_scale, alpha)
+    y = _in_float(call, "Gemm", *operands, bias, alpha=alpha, transA=transA, transB=transB)
+    return quantize(y, y_scale, y_zero or like(a, 0)) if y_scale else y
+
+
+@converts(f"{_MS}Add", f"{_MS}Mul")
+def binary(call: Call, *inputs: Any) -> Value:
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = _padded(inputs, 8)
+    operands = _real(a, a_scale, a_zero), _real(b, b_scale, b_zero)
+    y = _in_float(call, call.name.removeprefix("QLinear"), *operands)
+    return quantize(y, y_scale, y_zero or like(a, 0))
+
+
+@converts(
+    *(
+        f"{_MS}{name}"
+        for name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
+    )
+)
+def unary(
+    call: Call, *inputs: Any, channels_last: int = 0, opset: int = 0, **attributes: Any
+) -> Value:
+    x, x_scale, x_zero, y_scale, y_zero = _padded(inputs, 5)
+    real, last = _real(x, x_scale, x_zero), rank_of(x) - 1
+    if channels_last:
+        real = transpose(real, [0, last, *range(1, last)])
+    if call.name == "QLinearSoftmax":
+        call, attributes = replace(call, opset=opset), {"axis": -1} | attributes
+    y = _in_float(call, call.name.removeprefix("QLinear"), real, **attributes)
+    if channels_last:
+        y = transpose(y, [0, *range(2, last + 1), 1])
+    return quantize(y, y_scale, y_zero or like(x, 0))
+
+
+@converts(f"{_MS}Concat")
+def concat(call: Call, y_scale: Value, y_zero: Value, *inputs: Value, axis: int) -> Value:
+    parts = map(_real, inputs[::3], inputs[1::3], inputs[2::3])
+    return quantize(_in_float(call, "Concat", *parts, axis=axis), y_scale, y_zero)
+
+
+@converts(f"{_MS}Where")
+def where(call: Call, condition: Value, *inputs: Value) -> Value:
+    a, b = map(_real, inputs[:6:3], inputs[1:6:3], inputs[2:6:3])
+    return quantize(_in_float(call, "Where", condition, a, b), inputs[6], inputs[7])

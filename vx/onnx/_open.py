@@ -1,0 +1,24 @@
+"""The way in, which works without the `onnx` package."""
+
+import re
+from pathlib import Path
+
+from vx._context import Context
+from vx._core.graph import Graph
+from vx._frontend.importer import InputShapes
+from vx._frontend.optional import require_library
+
+# ONNX has no signature, but a model starts with a small ir_version and the tag of a later field.
+_START = re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
+
+
+def is_onnx(path: Path, data: bytes) -> bool:
+    return path.suffix.lower() == ".onnx" or bool(_START.match(data))
+
+
+def load_onnx(path: Path, data: bytes, context: Context, input_shapes: InputShapes | None) -> Graph:
+    require_library("onnx", "onnx", "reading an ONNX model")
+    from vx.onnx._convert import convert
+    from vx.onnx._reader import parse_model
+
+    return convert(parse_model(data), path.parent, context, input_shapes)
