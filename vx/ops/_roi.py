@@ -88,9 +88,9 @@ class RoiPool(DirectMapOp):
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         x, rois, y = (tensor.datatype.value for tensor in (*inputs, *outputs))
-        if x == rois == y and x in ("float32", "float16", "uint8"):
+        if x == rois == y and x in ("float32", "uint8"):
             return False
-        return through_float32(self, inputs, outputs)  # mixed types crash, or come out wrong
+        return through_float32(self, inputs, outputs)  # other types crash, or come out wrong
 
     def nn_param(self) -> Params:
         return {"type": self.type.value, "scale": self.scale, "size": self.size}
