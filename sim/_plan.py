@@ -11,6 +11,7 @@ from vx._core.targets import Target
 from vx._core.types import Array
 from vx.sim._fusion import fuse
 from vx.sim._registry import Step, plan_step
+from vx.sim._tabulate import tabulated
 from vx.sim._threads import Team
 from vx.sim._values import hold, store
 
@@ -24,6 +25,7 @@ class _Job:
 
 class Plan:
     def __init__(self, program: Program, target: Target, threads: int = 1) -> None:
+        _keep_freed_buffers()
         self._team = Team(threads)
         self._inputs, self._outputs = program.inputs, program.outputs
         self._constants: dict[Value | None, Array | None] = {None: None}
@@ -33,7 +35,8 @@ class Plan:
         self._jobs = []
         for node in fuse(program, target):
             with blame(node.label):
-                self._jobs.append(_Job(node, plan_step(node, target), []))
+                step = tabulated(node, target) or plan_step(node, target)
+                self._jobs.append(_Job(node, step, []))
         last_use = {
             value: job for job in self._jobs for value in (*job.node.inputs, *job.node.outputs)
         }
@@ -59,6 +62,14 @@ class Plan:
     def close(self) -> None:
         self._jobs, self._constants = [], {}
         self._team.pool.shutdown()
+
+
+def _keep_freed_buffers() -> None:
+    """Make glibc reuse a dead tensor's pages, which it would unmap and fault in again each run.
+
+    Its threshold for that rises to the size of the largest block yet freed, up to 32 MiB.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _run_job(job: _Job, live: dict[Value | None, Array | None]) -> None:

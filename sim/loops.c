@@ -72,8 +72,10 @@ INLINE taps taps_at(const axis *a, ptrdiff_t position) {
 INLINE void depthwise_lanes(const float *x, const float *w, float *restrict y, ptrdiff_t channels,
                             const axis *h, const axis *v, taps across, taps down, int lanes) {
     float sum[32] = {0};
+#pragma GCC unroll 3
     for (ptrdiff_t j = down.first; j < down.end; j++) {
         ptrdiff_t row = (down.origin + j * v->dilation) * h->size + across.origin;
+#pragma GCC unroll 3
         for (ptrdiff_t i = across.first; i < across.end; i++) {
             const float *pixel = x + (row + i * h->dilation) * channels;
             const float *weight = w + (j * h->ksize + i) * channels;
@@ -84,23 +86,39 @@ INLINE void depthwise_lanes(const float *x, const float *w, float *restrict y, p
     for (int c = 0; c < lanes; c++) y[c] = sum[c];
 }
 
+INLINE void depthwise_pixel(const float *x, const float *w, float *y, ptrdiff_t channels,
+                            const axis *h, const axis *v, taps across, taps down) {
+    ptrdiff_t c = 0;
+    for (; c + 32 <= channels; c += 32)
+        depthwise_lanes(x + c, w + c, y + c, channels, h, v, across, down, 32);
+    for (; c + 8 <= channels; c += 8)
+        depthwise_lanes(x + c, w + c, y + c, channels, h, v, across, down, 8);
+    for (; c < channels; c++) depthwise_lanes(x + c, w + c, y + c, channels, h, v, across, down, 1);
+}
+
 /* Output rows `first` to `end` of one channel-last image, written from `y` on.
    Each row is requantized while in cache, unless `how` is null. */
-WIDEST void vx_depthwise(const float *x, const float *w, float *y, ptrdiff_t channels,
-                         const axis *h, const axis *v, ptrdiff_t first, ptrdiff_t end,
-                         const requantizer *how) {
+WIDEST void vx_depthwise(const float *x, const float *w, float *y, ptrdiff_t channels, axis h,
+                         axis v, ptrdiff_t first, ptrdiff_t end, const requantizer *how) {
     for (ptrdiff_t row = first; row < end; row++) {
-        taps down = taps_at(v, row);
-        for (ptrdiff_t column = 0; column < h->output; column++, y += channels) {
-            taps across = taps_at(h, column);
-            ptrdiff_t c = 0;
-            for (; c + 32 <= channels; c += 32)
-                depthwise_lanes(x + c, w + c, y + c, channels, h, v, across, down, 32);
-            for (; c + 8 <= channels; c += 8)
-                depthwise_lanes(x + c, w + c, y + c, channels, h, v, across, down, 8);
-            for (; c < channels; c++)
-                depthwise_lanes(x + c, w + c, y + c, channels, h, v, across, down, 1);
+        taps down = taps_at(&v, row);
+        for (ptrdiff_t column = 0; column < h.output; column++, y += channels) {
+            taps across = taps_at(&h, column);
+            if (!across.first && across.end == 3 && !down.first && down.end == 3) /* unrolls */
+                depthwise_pixel(x, w, y, channels, &h, &v, (taps){0, 3, across.origin},
+                                (taps){0, 3, down.origin});
+            else
+                depthwise_pixel(x, w, y, channels, &h, &v, across, down);
         }
-        if (how) requantize_all(y - h->output * channels, h->output * channels, how);
+        if (how) requantize_all(y - h.output * channels, h.output * channels, how);
+    }
+}
+
+/* y = table[a + 256 * b], where `b` repeats every `period` values. */
+WIDEST void vx_look_up(const float *a, ptrdiff_t count, const float *b, ptrdiff_t period,
+                       const float *table, float *restrict y) {
+    for (ptrdiff_t start = 0; start < count; start += period) {
+        ptrdiff_t span = count - start < period ? count - start : period;
+        for (ptrdiff_t i = 0; i < span; i++) y[start + i] = table[(int)(a[start + i] + 256 * b[i])];
     }
 }

@@ -80,3 +80,22 @@ def test_same_bits_with_any_number_of_threads_and_without_c(datatype, monkeypatc
     np.testing.assert_array_equal(run(3), expected)
     monkeypatch.setenv("VX_SIM_NUMPY_ONLY", "1")
     np.testing.assert_array_equal(run(2), expected)
+
+
+@pytest.mark.parametrize("other", [(40, 30, 21, 2), (1, 1, 21, 1), (1, 1, 21, 2), (40,), (1,)])
+@pytest.mark.parametrize("op", [ops.Multiply(), ops.Div()], ids=str)
+def test_tables_give_the_bits_of_their_steps(op, other, monkeypatch):
+    def run():
+        rng, quant = np.random.default_rng(0), vx.Quantization.asymmetric
+        graph = vx.Context("sim").create_graph()
+        x = add_input(graph, (21, 40, 30, 2), "int8", quant(0.03, -20))
+        b = add_input(graph, other, "int8", quant(0.02, 127))
+        a = ops.HardSwish()(ops.Transpose([1, 2, 0, 3])(x), out=quant(0.021, -100))
+        graph.mark_output(op(a, b, out=quant(0.04, 9)))
+        graph.mark_output(ops.DataConvert()(a, out=vx.TensorSpec("float32")))
+        return graph(random_stored(rng, x.spec), random_stored(rng, b.spec))
+
+    with_tables = run()
+    monkeypatch.setenv("VX_SIM_NUMPY_ONLY", "1")
+    for ours, defined in zip(with_tables, run(), strict=True):
+        np.testing.assert_array_equal(ours, defined)

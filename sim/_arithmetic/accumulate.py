@@ -36,6 +36,18 @@ def _finished(acc: Array, requantize: Requantizer | None) -> Array:
     return acc.astype(requantize.dtype, copy=False) if requantize else acc
 
 
+def _gather_patches(windows: Array) -> Array:
+    """Copy (..., H, W, C) windows. Each short row moves as one item, so NumPy's loops are long."""
+    *outer, width, depth = windows.shape
+    if windows.strides[-2:] != (depth * windows.itemsize, windows.itemsize):
+        return np.ascontiguousarray(windows)
+    rows = windows.reshape(*outer, -1).view(f"V{width * depth * windows.itemsize}")
+    patches = np.empty(rows.shape, rows.dtype)
+    for row in range(outer[-1]):
+        patches[..., row, 0] = rows[..., row, 0]
+    return patches.view(windows.dtype)
+
+
 class Dense:
     """A convolution as matrix products. `weights` is (Oc, Ic, H, W)."""
 
@@ -49,11 +61,12 @@ class Dense:
         patches = x if self._is_pointwise else self._geometry.windows(x)
         batch, height, width = patches.shape[:3]
         acc = np.empty((batch, height, width, channels), self._matrix.dtype)
+        gather = np.asarray if self._is_pointwise else _gather_patches
         pixels = max(_BLOCK / max(depth, channels), _LEAST_ROWS)
 
         def work(block: slice | tuple[int, slice]) -> None:
             sums = acc[block].reshape(-1, channels)
-            np.matmul(patches[block].reshape(-1, depth), self._matrix, out=sums)
+            np.matmul(gather(patches[block]).reshape(-1, depth), self._matrix, out=sums)
             if requantize:
                 requantize(sums)
 
@@ -123,4 +136,4 @@ class Depthwise:
     def _axis(self, axis: int, size: int) -> Any:
         window = self._geometry
         steps = window.ksize[axis], window.stride[axis], window.dilation[axis]
-        return ffi.new("axis *", [size, window.output(axis, size), *steps, window.pad[2 * axis]])
+        return ffi.new("axis *", [size, window.output(axis, size), *steps, window.pad[2 * axis]])[0]
