@@ -28,6 +28,8 @@ def lstm(
     first_hidden: Array | None,
     first_cell: Array | None,
     *weights: Array,
+    cell_clip: float,
+    forget_bias: float,
     time_major: bool,
     return_sequences: bool,
 ) -> list[Array]:
@@ -38,7 +40,8 @@ def lstm(
     steps = []
     for drive in drives:
         admit, forget, candidate, emit = np.split(drive + hidden @ recurrent.T, 4, axis=1)
-        cell = _sigmoid(forget) * cell + _sigmoid(admit) * np.tanh(candidate)
+        cell = _sigmoid(forget + forget_bias) * cell + _sigmoid(admit) * np.tanh(candidate)
+        cell = np.clip(cell, -cell_clip, cell_clip) if cell_clip > 0 else cell
         hidden = _sigmoid(emit) * np.tanh(cell)
         steps.append(hidden)
     return [np.stack(steps, 0 if time_major else 1) if return_sequences else hidden, hidden, cell]

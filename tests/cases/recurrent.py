@@ -8,10 +8,8 @@ FEATURES, UNITS, BATCH, TIME, SIZE, AUX = 5, 4, 2, 3, 6, 7
 X, X_BY_TIME = (BATCH, TIME, FEATURES), (TIME, BATCH, FEATURES)
 STATE = In((BATCH, UNITS), -1, 1)
 ACTIVATIONS = {
-    "tanh": np.tanh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "hardsigmoid": lambda x: np.clip(0.2 * x + 0.5, 0, 1),
-    "relu6": lambda x: np.clip(x, 0, 6),
 }
 
 
@@ -110,6 +108,18 @@ def lstm_with_everything(x, hidden, cell, *weights):
     return np.stack(steps), hidden, cell
 
 
+def clipped_lstm(x, hidden, cell, *weights):
+    """Time-major, with a cell clip of 0.3 and a forget bias of 0.7."""
+    squash = ACTIVATIONS["sigmoid"]
+    for step in x:
+        admit, forget, candidate, emit = (
+            step @ weights[i].T + hidden @ weights[4 + i].T + weights[11 + i] for i in range(4)
+        )
+        cell = np.clip(squash(forget + 0.7) * cell + squash(admit) * np.tanh(candidate), -0.3, 0.3)
+        hidden = squash(emit) * np.tanh(cell)
+    return hidden, hidden, cell
+
+
 def svdf(x, state, feature_weights, time_weights, bias=0):
     window = state.reshape(BATCH, *time_weights.shape).copy()
     window[..., -1] = x @ feature_weights.T
@@ -203,6 +213,12 @@ CASES = [
         ops.UnidirectionalSequenceLstm(0, 0, "tanh", 0, return_sequences=True),
         [X, None, STATE, *PEEPHOLE_LSTM],
         lstm,
+        ONE,
+    ),
+    Case(
+        ops.UnidirectionalSequenceLstm(0.3, 0, "tanh", 0.7, time_major=True),
+        [X_BY_TIME, STATE, STATE, *LSTM],
+        clipped_lstm,
         ONE,
     ),
     Case(

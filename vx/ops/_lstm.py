@@ -96,9 +96,9 @@ class UnidirectionalSequenceLstm(_Lstm, ManyOutputs, DirectMapOp):
 
     def nn_param(self) -> Params:
         return {
-            "cell_clip": 0.0,
+            "cell_clip": self.cell_clip,
             "proj_clip": 0.0,
-            "forget_bias": 0.0,
+            "forget_bias": self.forget_bias,
             "activation": self.act_type.value,
             "recurrent_activation": self.recurrent_act_type.value,
             "time_major": self.time_major,
@@ -107,12 +107,9 @@ class UnidirectionalSequenceLstm(_Lstm, ManyOutputs, DirectMapOp):
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         bound = {name for name, t in zip(_ONE_WAY, inputs, strict=False) if not t.is_placeholder}
-        # The driver's fused gates ignore the clips and act_type, so they serve the plain form only.
-        fused = (
-            bound - set(_STATES) == {"x", *_PLAIN}
-            and (self.act_type.name, self.recurrent_act_type.name) == ("TANH", "SIGMOID")
-            and (self.cell_clip, self.forget_bias) == (0, 0)
-        )
+        # The driver's fused gates always apply tanh. They serve the plain form, and no other.
+        usual = (self.act_type.name, self.recurrent_act_type.name) == ("TANH", "SIGMOID")
+        fused = usual and bound - set(_STATES) == {"x", *_PLAIN}
         floats = all(tensor.datatype is DataType.FLOAT32 for tensor in (*inputs, *outputs))
         if fused and floats and not any(tensor.is_placeholder for tensor in outputs):
             return False
