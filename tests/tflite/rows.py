@@ -86,6 +86,7 @@ ROWS = [
     Row("DIV", X, In(X, 1, 3), variants=("float32", "uint8"), **RELU),
     *(Row(name, WIDE, DIVISOR, variants=NUMBERS) for name in ("DIV", "FLOOR_DIV", "FLOOR_MOD")),
     *(moves(name, X, (3, 1)) for name in ("MAXIMUM", "MINIMUM")),
+    *(floats(f"STABLEHLO_{name}", X, X) for name in ("ADD", "MAXIMUM", "MINIMUM", "MULTIPLY")),
     floats("POW", POSITIVE, X),
     floats("POW", X, number(3.0)),
     floats("ATAN2", X, X),
@@ -169,6 +170,7 @@ ROWS = [
     floats("REVERSE_SEQUENCE", X, indices([4, 2]), seq_dim=2, batch_dim=0),
     floats("REVERSE_SEQUENCE", (5, 2, 3), [0, 5], seq_dim=0, batch_dim=1),
     Row("DYNAMIC_UPDATE_SLICE", X, (2, 1, 3), indices([0, 1, 4]), out="=", variants=(*USUAL, "int32")),
+    floats("DYNAMIC_UPDATE_SLICE", X, (2, 1, 3), [0, 1, 4]),
 
     floats("SHAPE", X, out="int64", out_type="INT64"),
     floats("RANK", X, out="int32"),

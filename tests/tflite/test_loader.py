@@ -162,15 +162,11 @@ def test_signatures(tmp_path):
 def running_sum():
     """Gives a variable before and after it adds the input to it. The variable starts at 5."""
     w = Writer()
-    main = w.subgraph
-    w.begin_subgraph()
-    first = w.op("FILL", [ints(w, X.shape), w.constant(np.float32(5))], w.tensor(X.shape))
-    w.op(
-        "ASSIGN_VARIABLE",
-        [w.op("VAR_HANDLE", [], w.tensor((), "resource"), shared_name="sum"), first],
-    )
-    w.subgraph = main
-    w.op("CALL_ONCE", [], init_subgraph_index=1)
+    with w.called_subgraph() as init:
+        first = w.op("FILL", [ints(w, X.shape), w.constant(np.float32(5))], w.tensor(X.shape))
+        handle = w.op("VAR_HANDLE", [], w.tensor((), "resource"), shared_name="sum")
+        w.op("ASSIGN_VARIABLE", [handle, first])
+    w.op("CALL_ONCE", [], init_subgraph_index=init)
     handles = [w.op("VAR_HANDLE", [], w.tensor((), "resource"), shared_name="sum") for _ in "rw"]
     before = w.op("READ_VARIABLE", handles[:1], w.tensor(X.shape))
     w.op(

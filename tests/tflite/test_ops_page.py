@@ -8,6 +8,7 @@ import inspect
 from tests.support.paths import ROOT
 from tests.tflite.rows import ROWS
 from vx._core.files import atomic_write
+from vx.tflite._control import CONTROL_OPS
 from vx.tflite._converters import CONVERTERS
 from vx.tflite._resources import RESOLVED_OPS
 from vx.tflite._schema import BUILTINS
@@ -48,16 +49,16 @@ an op with none is tested within a larger model.
 
 ## Builtins that are not supported
 
-{missing}, and the `STABLEHLO_` ops.
+{missing}, and the other `STABLEHLO_` ops.
 """
 
 
 def render():
-    supported = sorted({*CONVERTERS, *RESOLVED_OPS})
-    rows = []
+    supported = sorted({*CONVERTERS, *CONTROL_OPS, *RESOLVED_OPS})
+    functions, rows = CONVERTERS | CONTROL_OPS, []
     for name in supported:
         variants = {variant for row in ROWS if row.name == name for variant in row.variants}
-        note = inspect.getdoc(CONVERTERS[name]) if name in CONVERTERS else "Through `vx.load` only."
+        note = inspect.getdoc(functions[name]) if name in functions else "Through `vx.load` only."
         rows.append(
             f"| `{name}` | {', '.join(sorted(variants))} | {' '.join((note or '').split())} |"
         )

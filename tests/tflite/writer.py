@@ -1,6 +1,7 @@
 """Write small models with TFLite's own schema classes, and run them in its interpreter."""
 
 import re
+from contextlib import contextmanager
 
 import flatbuffers
 import numpy as np
@@ -53,6 +54,14 @@ class Writer:
         self.subgraph = record("SubGraph", tensors=[], inputs=[], outputs=[], operators=[])
         self.model.subgraphs.append(self.subgraph)
 
+    @contextmanager
+    def called_subgraph(self):
+        """Yields the number of a new subgraph, and afterwards goes back to the present one."""
+        caller = self.subgraph
+        self.begin_subgraph()
+        yield len(self.model.subgraphs) - 1
+        self.subgraph = caller
+
     def tensor(self, shape=(), dtype="float32", quantization=None, **fields):
         """`quantization` is a `vx.Quantization`."""
         index, code = len(self.subgraph.tensors), getattr(schema.TensorType, str(dtype).upper())
@@ -87,6 +96,10 @@ class Writer:
         if table := _options_table(name):
             op.builtinOptionsType = getattr(schema.BuiltinOptions, table)
             op.builtinOptions = record(table, **options)
+        elif name == "STABLEHLO_COMPOSITE":
+            op.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
+            op.builtinOptions2 = record("StableHLOCompositeOptions", name="test.op", **options)
+            op.builtinOptions2.compositeAttributes = []
         self.model.operatorCodes.append(code)
         self.subgraph.operators.append(op)
         return outputs[0] if outputs else None

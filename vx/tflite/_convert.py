@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,11 +10,15 @@ from vx._context import Context
 from vx._core.errors import GraphError, ModelError, UnsupportedError, blame
 from vx._core.graph import Graph
 from vx._core.tensor import Tensor
+from vx._core.types import TensorAttribute
 from vx._frontend.importer import Importer, InputShapes
+from vx.tflite._control import CONTROL_OPS
 from vx.tflite._converters import find_converter
-from vx.tflite._converters.table import Call, Converter
+from vx.tflite._converters.table import Call, Converter, EmptyResultError
 from vx.tflite._model import SourceOp, Subgraph
 from vx.tflite._tensors import create_stored, declared_spec, from_input, inner_spec, to_output
+
+_MOST_OPS_WRITTEN_OUT = 20_000
 
 
 def convert(subgraph: Subgraph, context: Context, input_shapes: InputShapes | None) -> Graph:
@@ -33,23 +38,30 @@ class Conversion:
         self._tensors: dict[int, Tensor] = {}
         self._variables: dict[int, Tensor] = {}
         self._refused: set[int] = set()
+        self._empty: set[int] = set()
+        self._within = ""
+        self._ops_written_out = itertools.count()
         for index in subgraph.inputs:
             self._add_input(index, widen)
 
     def add(self, op: SourceOp) -> None:
-        where, outputs = f"TFLite node {op.index}", None
+        where, outputs = f"TFLite node {op.index}{self._within}", None
         try:
-            build = functools.partial(self._build, op, find_converter(op.name))
-            inputs = [None if self._is_omitted(i) else self.tensor(i) for i in op.inputs]
-            outputs = self.importer.add_op(op.name, where, build, inputs)
+            if op.subgraphs and op.name in CONTROL_OPS:
+                inputs: Sequence[Tensor | None] = [self.tensor(index) for index in op.inputs]
+                outputs = self._write_out(op, where)
+            else:
+                build = functools.partial(self._build, op, find_converter(op.name))
+                inputs = [None if self._is_omitted(i) else self.tensor(i) for i in op.inputs]
+                outputs = self.importer.add_op(op.name, where, build, inputs)
         except (GraphError, UnsupportedError) as error:
-            self.importer.refuse(op.name, where, str(error))
+            self.importer.refuse(op.name, where, str(error).partition("\n")[0])
         if outputs is None:
             self._refused.update(op.outputs)
             return
-        for index, tensor in zip(op.outputs, outputs, strict=True):
+        for index, tensor in zip(op.outputs, outputs, strict=False):  # an empty result is left out
             self._tensors[index] = tensor
-            if tensor not in inputs:
+            if tensor not in inputs and tensor.spec.attr is not TensorAttribute.INPUT:
                 tensor.name = self._sources[index].name or tensor.name
 
     def finish(self, outputs: Sequence[int]) -> Graph:
@@ -84,12 +96,16 @@ class Conversion:
             self._tensors[index] = from_input(self.importer.add_input(source.name, spec, shape))
 
     def _is_omitted(self, index: int) -> bool:
-        return index < 0 or (0 in self._sources[index].shape and index not in self._tensors)
+        if index < 0 or index in self._empty:
+            return True
+        return 0 in self._sources[index].shape and index not in self._tensors
 
     def _create(self, index: int) -> Tensor:
         source, graph = self._sources[index], self.importer.graph
         if index in self._refused:  # a stand-in, so that the ops after it are still tried
             return create_stored(graph, replace(source, data=None, is_variable=True))
+        if self._is_omitted(index):
+            raise UnsupportedError(f"{source.name!r} is empty, and the NPU has no empty tensors")
         if source.data is None and not source.is_variable:
             raise ModelError(f"it is damaged: tensor {source.name!r} is read before it is written")
         tensor = create_stored(graph, source)
@@ -105,6 +121,9 @@ class Conversion:
         _check_inputs(converter, call, inputs)
         try:
             results = converter(call, *inputs)
+        except EmptyResultError:
+            self._empty.update(op.outputs)
+            return []
         except (ValueError, IndexError, ArithmeticError) as error:
             raise UnsupportedError(f"its inputs or options are malformed: {error}") from error
         outputs = [results] if isinstance(results, Tensor) else list(results)
@@ -114,6 +133,29 @@ class Conversion:
             if tensor in call.updates and index in self._variables:
                 self._tensors[index] = call.updates[tensor]
         return outputs
+
+    def _write_out(self, op: SourceOp, where: str) -> Sequence[Tensor]:
+        routines = [functools.partial(self._call, subgraph, where) for subgraph in op.subgraphs]
+        try:
+            outputs = CONTROL_OPS[op.name]([self.tensor(index) for index in op.inputs], *routines)
+            return [tensor for tensor, _ in zip(outputs, op.outputs, strict=True)]
+        except ValueError:
+            raise UnsupportedError("its inputs or outputs do not fit its subgraphs") from None
+
+    def _call(self, subgraph: Subgraph, where: str, arguments: Sequence[Tensor]) -> list[Tensor]:
+        inner = Conversion(replace(subgraph, inputs=()), self.importer)
+        inner._tensors = dict(zip(subgraph.inputs, arguments, strict=True))
+        inner._within, inner._ops_written_out = f" within {where}", self._ops_written_out
+        refusals = len(self.importer.refusals)
+        for op in subgraph.ops:
+            if next(self._ops_written_out) >= _MOST_OPS_WRITTEN_OUT:
+                raise UnsupportedError(f"it unrolls into more than {_MOST_OPS_WRITTEN_OUT} ops")
+            inner.add(op)
+        if len(self.importer.refusals) > refusals:
+            raise UnsupportedError("it calls a subgraph that vx cannot convert")
+        if inner._variables:
+            raise UnsupportedError("it calls a subgraph that keeps state")
+        return [inner.tensor(index) for index in subgraph.outputs]
 
 
 def _check_inputs(converter: Converter, call: Call, inputs: Sequence[Tensor | None]) -> None:

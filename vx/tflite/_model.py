@@ -35,6 +35,8 @@ class SourceOp:
     """A custom op's parameters, in a format of its own choosing."""
     intermediates: tuple[int, ...] = ()
     """Tensors that only hold the quantization of values inside the op, as in an integer LSTM."""
+    subgraphs: tuple["Subgraph", ...] = ()
+    """Those that it calls, in the order of its options. Only the file reader gives them."""
 
 
 @dataclass(frozen=True)

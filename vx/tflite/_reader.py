@@ -16,6 +16,14 @@ from vx.tflite._sparse import Compressed, Level, densify
 
 Item = TypeVar("Item")
 
+_CALLS = {
+    "CALL_ONCE": (4, (0,)),
+    "IF": (4, (0, 1)),
+    "STABLEHLO_COMPOSITE": (12, (1,)),
+    "WHILE": (4, (0, 1)),
+}
+"""The slot of an op's options, and their slots that number subgraphs."""
+_DEEPEST_CALL = 16
 _SPARSE_ITEM_BYTES = {"FLOAT32": 4, "INT32": 4, "FLOAT16": 2, "INT16": 2, "INT8": 1, "UINT8": 1}
 
 
@@ -27,7 +35,7 @@ def read_model(data: bytes, signature: str | None = None) -> Subgraph:
     """The subgraph of `signature`, or else the first."""
     file = _File(data)
     subgraph = file.subgraph(0) if signature is None else file.signature(signature)
-    return bind_resources(subgraph, file.subgraph)
+    return bind_resources(subgraph)
 
 
 class _File:
@@ -35,9 +43,20 @@ class _File:
         self._data = data
         self._model = Table.root(data)
         self._names = [_op_name(code) for code in self._model.tables(1)]
+        self._subgraphs: dict[int, Subgraph] = {}
+        self._depth = 0
         self._buffers = [self._bytes(buffer, 0, 1) for buffer in self._model.tables(4)]
 
     def subgraph(self, index: int) -> Subgraph:
+        if self._depth > _DEEPEST_CALL:
+            raise UnsupportedError(f"its subgraphs call each other over {_DEEPEST_CALL} deep")
+        if index not in self._subgraphs:
+            self._depth += 1
+            self._subgraphs[index] = self._read_subgraph(index)
+            self._depth -= 1
+        return self._subgraphs[index]
+
+    def _read_subgraph(self, index: int) -> Subgraph:
         table = _pick(self._model.tables(2), index, "subgraph")
         tensors = tuple(self._tensor(tensor) for tensor in table.tables(0))
         ops = tuple(self._op(number, op, tensors) for number, op in enumerate(table.tables(3)))
@@ -71,7 +90,10 @@ class _File:
         }
         inputs, outputs = _indices(op, 1, tensors, least=-1), _indices(op, 2, tensors)
         custom, intermediates = self._bytes(op, 5, 9).tobytes(), _indices(op, 8, tensors, least=-1)
-        return SourceOp(index, name, inputs, outputs, options, custom, intermediates)
+        table_slot, slots = _CALLS.get(name, (0, ()))
+        table = op.table(table_slot) if slots else None
+        called = tuple(self.subgraph(table.scalar(slot, "i") if table else 0) for slot in slots)
+        return SourceOp(index, name, inputs, outputs, options, custom, intermediates, called)
 
     def _tensor(self, tensor: Table) -> SourceTensor:
         if tensor.scalar(10, "I"):

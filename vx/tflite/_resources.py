@@ -4,7 +4,6 @@ Each VAR_HANDLE's result becomes the variable itself, and what CALL_ONCE assigns
 first value, to which `reset_state()` returns.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -21,13 +20,13 @@ RESOLVED_OPS = ("CALL_ONCE", "VAR_HANDLE")
 _Key: TypeAlias = tuple[str, str]
 
 
-def bind_resources(subgraph: Subgraph, read_subgraph: Callable[[int], Subgraph]) -> Subgraph:
+def bind_resources(subgraph: Subgraph) -> Subgraph:
     keys = _keys(subgraph)
     variables: dict[_Key, SourceTensor] = {}
     for op in subgraph.ops:
         if op.name == "CALL_ONCE":
             with blame(f"CALL_ONCE (TFLite node {op.index})"):
-                variables |= _first_values(read_subgraph(op.options["init_subgraph_index"]))
+                variables |= _first_values(*op.subgraphs)
     tensors, ops = list(subgraph.tensors), []
     places: dict[_Key, int] = {}
     for op in subgraph.ops:

@@ -81,7 +81,6 @@ OPTIONS: dict[str, tuple[Option, ...]] = {
     ),
     "BIDIRECTIONAL_SEQUENCE_RNN": (_TIME_MAJOR, _ACTIVATION, _MERGE_OUTPUTS),
     "BUCKETIZE": (Option("boundaries", "[f]"),),
-    "CALL_ONCE": (Option("init_subgraph_index"),),
     "CONCATENATION": (Option("axis"), _ACTIVATION),
     "CONV_2D": (_PADDING, *_STRIDES, _ACTIVATION, *_DILATIONS),
     "CONV_3D": _CONV_3D,

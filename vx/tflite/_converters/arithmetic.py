@@ -51,6 +51,10 @@ _BINARY: dict[str, Operation] = {
     "MINIMUM": ops.Minimum(),
     "NOT_EQUAL": ops.NotEqual(),
     "POW": ops.Pow(),
+    "STABLEHLO_ADD": ops.Add(),
+    "STABLEHLO_MAXIMUM": ops.Maximum(),
+    "STABLEHLO_MINIMUM": ops.Minimum(),
+    "STABLEHLO_MULTIPLY": ops.Multiply(),
 }
 _ACTIVATED: dict[str, Operation] = {"ADD": ops.Add(), "MUL": ops.Multiply(), "SUB": ops.Sub()}
 

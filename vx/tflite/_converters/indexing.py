@@ -135,6 +135,12 @@ def reverse_sequence(call: Call, x: Tensor, lengths: Tensor) -> Tensor:
 
 @converts("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(call: Call, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    if starts.is_const_tensor:
+        room = np.subtract(x.shape, update.shape)
+        front = np.clip(integers(starts, "start")[::-1], 0, room)
+        mask = np.pad(np.ones(update.shape, np.bool_), np.stack([front, room - front], axis=1))
+        padded = ops.Pad(front.tolist(), (room - front).tolist())(update)
+        return ops.Select()(mask.T, padded, x, out=call.out)
     inside: Tensor = call.graph.create_constant(np.array([True]))
     for axis, (size, length) in enumerate(zip(x.shape, update.shape, strict=True)):
         if length < size:

@@ -5,15 +5,24 @@ from types import EllipsisType
 from typing import Any
 
 from vx import ops
-from vx._core.errors import UnsupportedError
 from vx._core.tensor import Tensor
 from vx.ops._detours import reshaped
-from vx.tflite._converters.table import Call, converts, flip_axes, flip_axis, integers
+from vx.tflite._converters.table import (
+    Call,
+    EmptyResultError,
+    converts,
+    flip_axes,
+    flip_axis,
+    integers,
+)
 
 
 @converts("SLICE")
 def slice_(call: Call, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
     start, length = integers(begin, "begin")[::-1], integers(size, "size")[::-1]
+    ends = zip(start, length, x.shape, strict=True)
+    if any(count == 0 or (count, first) == (-1, end) for first, count, end in ends):
+        raise EmptyResultError
     return ops.Slice(0, start, length)(x, out=call.out)
 
 
@@ -36,7 +45,7 @@ def strided_slice(call: Call, x: Tensor, begin: Tensor, end: Tensor, strides: Te
         else:
             shape.append(1)
     if 0 in shape:
-        raise UnsupportedError("its result is empty, and the NPU has no empty tensors")
+        raise EmptyResultError
     return reshaped(_pick(call, x, picks[::-1]), tuple(shape[::-1]))
 
 

@@ -30,6 +30,10 @@ _CLAMPS: dict[str, tuple[Operation, float, float]] = {
 }
 
 
+class EmptyResultError(Exception):
+    """An op's one output has no elements. The ops that read it receive None."""
+
+
 def converts(*names: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         CONVERTERS.update(dict.fromkeys(names, function))
