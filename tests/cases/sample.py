@@ -90,7 +90,7 @@ CASES = [
         lambda x, rois: onnx_op("MaxRoiPool", pooled_shape=[2, 3], spatial_scale=0.4)(
             x, np.column_stack([IMAGES, rois[:, 1:]])
         ),
-        ["uint8", "float16"],
+        ["uint8"],
         steps=0,
     ),
     Case(

@@ -40,6 +40,13 @@ def test_roi_pool_rounds_corners_to_even(backend):
     assert y.ravel().tolist() == [2, 4]
 
 
+def test_roi_pool_refuses_computed_regions(graph):
+    rois = ops.Relu()(add_input(graph, (5, 2)))
+    graph.mark_output(ops.RoiPool("max", 1, [1, 1])(add_input(graph, (4, 4, 1, 1)), rois))
+    with pytest.raises(vx.UnsupportedError, match="a constant or a float32 graph input"):
+        graph.compile()
+
+
 def test_a_region_of_a_missing_image_is_an_error():
     x, rois = np.ones((2, 1, 4, 4), np.float32), np.float32([[0, 0, 2, 2]])
     with pytest.raises(vx.GraphError, match="outside the batch; give 0 to 1"):

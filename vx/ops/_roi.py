@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import DataLayout, DataType, Shape
+from vx._core.types import DataLayout, DataType, Shape, TensorAttribute
 from vx.ops._checks import require, require_rank, require_real, require_sizes
 from vx.ops._detours import through_float32
 from vx.ops._enums import PoolType
@@ -68,7 +69,7 @@ class RoiPool(DirectMapOp):
     Inputs: `x` (W, H, C, N); `rois` (5, R), each (batch index, left, top, right, bottom), with
     both corners included. `scale` turns them into pixels of `x`. The output is (*size, C, R).
     `type` must be MAX. This is ONNX's MaxRoiPool, but a corner halfway between pixels goes to
-    the even one.
+    the even one. `rois` must be a constant or a graph input: float32, or uint8 with uint8 data.
     """
 
     kind, member = "ROI_POOL", "roi_pool"
@@ -87,6 +88,11 @@ class RoiPool(DirectMapOp):
         return (*self.size, x.shape[2], count)
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        if inputs[1].spec.attr is TensorAttribute.TRANSIENT:
+            raise UnsupportedError(
+                "the driver crashes on rois that are computed or converted in the graph; make "
+                "them a constant or a float32 graph input, or use RoiAlign"
+            )
         x, rois, y = (tensor.datatype.value for tensor in (*inputs, *outputs))
         if x == rois == y and x in ("float32", "uint8"):
             return False
