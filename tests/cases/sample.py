@@ -80,13 +80,13 @@ CASES = [
     ),
     Case(
         ops.RoiPool("max", 0.4, [3, 2]),
-        [X, In(data=np.column_stack([IMAGES, BOXES]), datatype="float32")],
+        [X, In(data=np.column_stack([IMAGES, BOXES]), const=True, datatype="float32")],
         onnx_op("MaxRoiPool", pooled_shape=[2, 3], spatial_scale=0.4),
         steps=0,
     ),
     Case(
         ops.RoiPool("max", 0.4, [3, 2]),
-        [X, In(data=np.column_stack([IMAGES, BOXES]))],
+        [X, In(data=np.column_stack([IMAGES, BOXES]), const=True)],
         lambda x, rois: onnx_op("MaxRoiPool", pooled_shape=[2, 3], spatial_scale=0.4)(
             x, np.column_stack([IMAGES, rois[:, 1:]])
         ),
