@@ -47,6 +47,7 @@ CASES = [
     Case(ops.Selu(1.2, 0.8), SMALL, onnx_op("Selu", alpha=1.2, gamma=0.8)),
     Case(ops.Celu(1.3), SMALL, onnx_op("Celu", alpha=1.3)),
     Case(ops.Softmax(1.0, 0), [(3, 10)], onnx_op("Softmax"), quick=["uint8"]),
+    Case(ops.Softmax(1.0, 0), [(3, 10)], onnx_op("Softmax"), ["int8"], out="int16"),
     Case(ops.Softmax(0.5, 2), [(2, 3, 4, 5)], lambda x: onnx_op("Softmax", axis=1)(x / 2)),
     Case(ops.LogSoftmax(0), [(3, 10)], onnx_op("LogSoftmax")),
     Case(ops.LogSoftmax(-2, 0.5), [(2, 3, 4, 5)], lambda x: onnx_op("LogSoftmax", axis=1)(x / 2)),

@@ -242,6 +242,24 @@ def test_a_convolutions_output_is_also_transposed_dequantized_and_read_on(tmp_pa
     agrees(w.finish(*real), tmp_path, [image], atol=0.031)
 
 
+def test_an_average_pool_does_not_count_padding(tmp_path):
+    w, window = Writer(), {"filter_width": 5, "filter_height": 5, "stride_w": 1, "stride_h": 1}
+    model = w.finish(w.op("AVERAGE_POOL_2D", [w.input((1, 5, 5, 1))], w.tensor(), **window))
+    image = np.arange(1, 26, dtype=np.float32).reshape(1, 5, 5, 1)
+    assert agrees(model, tmp_path, [image])(image)[0][0, 4, 4, 0] == pytest.approx(19)
+
+
+def test_two_models_take_turns(tmp_path, backend):
+    def rectifier(zero_point):
+        w, form = Writer(), ((4,), "uint8", Quantization.asymmetric(0.5, zero_point))
+        model = w.finish(w.op("RELU", [w.input(*form)], w.tensor(*form)))
+        return load(model, tmp_path, backend=backend)
+
+    with rectifier(10) as first, rectifier(12) as second:
+        results = [graph(np.uint8([0, 9, 11, 20]))[0].tolist() for graph in (first, second, first)]
+    assert results == [[10, 10, 11, 20], [12, 12, 12, 20], [10, 10, 11, 20]]
+
+
 def test_a_buffer_after_the_flatbuffer(tmp_path):
     w = Writer()
     kernel = w.constant(WEIGHTS)

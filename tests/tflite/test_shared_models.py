@@ -39,6 +39,7 @@ QUANTIZED = [
     "ssd_mobilenet_v1_coco_uint8",
     "deeplabv3_mnv2_dm05_513_uint8",
 ]
+SMALLEST, *OTHERS = QUANTIZED + FLOAT
 PICTURES = {
     "cat.bmp": (286, 16),
     "bird.bmp": (20, 15),
@@ -184,18 +185,10 @@ def test_the_lstm_reads_the_digits():
         assert graph(digit(number, graph.inputs[0].spec))[0].argmax() == number
 
 
-def test_two_models_take_turns(backend):
-    names = ("mlperf_tiny_anomaly_int8", "keyword_svdf_scrambled_int8")
-    graphs = [vx.load(path_of(name), backend) for name in names]
-    first = [graph(sample_for(graph)) for graph in graphs]
-    for graph, (expected,) in zip(graphs, first, strict=True):
-        graph.reset_state()
-        np.testing.assert_array_equal(graph(sample_for(graph))[0], expected)
-
-
-@pytest.mark.slow
 @pytest.mark.emulator
-@pytest.mark.parametrize("name", FLOAT + QUANTIZED)
+@pytest.mark.parametrize(
+    "name", [SMALLEST, *(pytest.param(name, marks=pytest.mark.slow) for name in OTHERS)]
+)
 def test_on_the_driver(name):
     """Rounding spreads through a model, so the yardstick is how far TFLite's own takes it."""
     with vx.load(path_of(name), "driver") as graph:
