@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-full lint benchmark setup sdk
+.PHONY: demo test test-full lint lint-images images benchmark setup sdk
 
 demo: $(READY)
 	$(BIN)/python examples/digits/classify.py
@@ -19,6 +19,14 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-images: $(READY)
+	$(BIN)/hadolint docker/Dockerfile docker/example/Dockerfile
+	$(BIN)/shellcheck docker/build-images docker/buildah-engine docker/run-on-board .ci/run
+
+# With Docker, or with buildah where no engine runs. BASE names another base image.
+images: $(READY)
+	PYTHON=$(BIN)/python docker/build-images
 
 benchmark: $(READY)
 	$(BIN)/python benchmarks/speed.py $(MODELS)

@@ -18,6 +18,9 @@ from vx.ffi._graph import DriverGraph
 from vx.ffi._installation import Installation
 from vx.ffi._ovxlib import LOCK, Ovxlib
 
+# A driver with an older format aborts when a binary meets a tensor made from a handle.
+_FIRST_FORMAT_WITH_HANDLES = 0x20000
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -47,20 +50,22 @@ class Driver:
                 f"{describe_chip(found)}; leave the target out, or choose "
                 f"{target_of_chip(found).name}"
             )
-        self._check_formats(program)
+        for node in program.nodes:
+            if node.kind == "NBG":
+                with blame(node.label):
+                    self._check_format(read_header(node.params["url"]).format)
+                if (self._binary_format or 0) < _FIRST_FORMAT_WITH_HANDLES:
+                    buffers = {}
         return DriverGraph(self._ovxlib, program, buffers, export=export)
 
-    def _check_formats(self, program: Program) -> None:
+    def _check_format(self, given: int) -> None:
         """The driver would load a binary that is too new for it, and then misread it."""
-        for node in program.nodes:
-            if node.kind != "NBG":
-                continue
-            given, own = read_header(node.params["url"]).format, self._binary_format
-            if own and given > own:
-                raise ModelError(
-                    f"{node.label}: the binary has format {given:#x}, and this driver reads up to "
-                    f"{own:#x}; compile the model with this driver or an older SDK (`vx sdk list`)"
-                )
+        own = self._binary_format
+        if own and given > own:
+            raise ModelError(
+                f"the binary has format {given:#x}, and this driver reads up to {own:#x}; "
+                "compile the model with this driver or an older SDK (`vx sdk list`)"
+            )
 
     @functools.cached_property
     def _binary_format(self) -> int | None:
@@ -70,10 +75,17 @@ class Driver:
 
     def _test(self) -> None:
         program = _selftest.convolution()
-        with blame("the self-test"), closing(DriverGraph(self._ovxlib, program, {})) as graph:
-            (result,) = graph.run([_selftest.INPUT])
+        try:
+            with closing(DriverGraph(self._ovxlib, program, {})) as graph:
+                (result,) = graph.run([_selftest.INPUT])
+        except DriverError as error:
+            misfit = self._ovxlib.misfit("its self-test fails")
+            raise DriverError(
+                f"{error}. Either the vendor's libraries do not match the kernel's driver, "
+                f"which `vx doctor` checks, or {misfit}"
+            ) from None
         if not np.array_equal(result, _selftest.EXPECTED):
-            raise self._ovxlib.misfit("a test convolution gives wrong values")
+            raise self._ovxlib.misfit("the self-test gives wrong values")
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from typing import Any
 from vx._core.errors import DriverError, blame
 from vx._core.program import Node, Program, Value
 from vx._core.types import Array
+from vx.ffi._compiling import export_binary, room_for_dump
 from vx.ffi._layout import ffi
 from vx.ffi._ovxlib import LOCK, NO_ID, Ovxlib
 from vx.ffi._ports import MappedPort, Port
@@ -45,8 +46,9 @@ class DriverGraph:
             try:
                 _check(self._c.vsi_nn_SetGraphVersion(self._graph, *ovxlib.version), "version")
                 self._build()
-                self.binary = self._export() if export else None
-                _check(self._c.vsi_nn_VerifyGraph(self._graph), "verify")
+                with room_for_dump():
+                    self.binary = export_binary(self._c, self._graph) if export else None
+                    _check(self._c.vsi_nn_VerifyGraph(self._graph), "verify")
                 self._inputs = [self._port(value) for value in program.inputs]
                 self._outputs = [self._port(value) for value in program.outputs]
             except BaseException:
@@ -139,16 +141,6 @@ class DriverGraph:
     def _port(self, value: Value) -> Port:
         place = (self._c, self._graph, self._tensor(value), value)
         return MappedPort(*place, self._mapped[value]) if value in self._mapped else Port(*place)
-
-    def _export(self) -> bytes | None:
-        """This compiles the graph, so it costs next to nothing. After verifying, it crashes."""
-        size = ffi.new("size_t *")
-        if self._c.vsi_nn_GenerateNBG(self._graph, ffi.NULL, size) or not size[0]:
-            return None
-        buffer = ffi.new("char[]", size[0])
-        if self._c.vsi_nn_GenerateNBG(self._graph, buffer, size):
-            return None
-        return bytes(ffi.buffer(buffer, size[0]))
 
 
 def _check(status: int, action: str) -> None:

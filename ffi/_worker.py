@@ -59,7 +59,7 @@ def _exit_with(parent: int) -> None:
 def serve(library: str, descriptor: int, parent: int) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     with tempfile.TemporaryDirectory() as nowhere:
-        os.chdir(nowhere)  # some drivers drop files in the working folder, so it is given none
+        os.chdir(nowhere)  # the driver must leave no file in the user's folder
     libc: Any = ffi.dlopen(None)
     libc.setvbuf(libc.stdout, ffi.NULL, _UNBUFFERED, 0)  # or a crash loses the log's last lines
     connection, requests = Connection(descriptor), Requests(library)

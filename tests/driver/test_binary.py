@@ -13,6 +13,7 @@ from tests.driver.support import (
     assert_passes,
     assert_same_outputs,
     feeds,
+    in_process,
     installed,
     network,
     python,
@@ -38,7 +39,7 @@ def binary():
     return network().compile_to_binary()
 
 
-@pytest.mark.parametrize("target", CHIP_IDS)
+@pytest.mark.parametrize("target", list(CHIP_IDS))
 def test_a_binary_runs_in_a_new_process_as_its_graph_does(target, tmp_path):
     graph = network(target=target)
     binary = graph.compile_to_binary()
@@ -74,6 +75,13 @@ def test_the_op_works_between_other_ops_and_as_a_clone(binary):
     x, y = feeds(graph)
     expected = reference(np.maximum(x, 10), y)
     np.testing.assert_array_equal(graph(x, y), [np.maximum(expected[0], 128), expected[1]])
+
+
+def test_an_output_may_go_unused(binary):
+    reference, graph = network("sim"), vx.Context("driver").create_graph()
+    inputs = [graph.create_tensor(tensor.spec) for tensor in reference.inputs]
+    graph.mark_output(vx.ops.NBG(binary)(*inputs)[1])
+    np.testing.assert_array_equal(graph(*feeds(graph))[0], reference(*feeds(graph))[1])
 
 
 def test_the_op_checks_its_tensors(binary, graph):
@@ -144,6 +152,18 @@ def test_an_older_format_runs_on_a_newer_driver(monkeypatch, tmp_path):
     (tmp_path / "model.nb").write_bytes(network().compile_to_binary())
     monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(NEW_SDK)))
     assert_same_outputs(vx.load(tmp_path / "model.nb", "driver"), network("sim"))
+
+
+def test_exporting_leaves_no_file_and_needs_no_writable_folder(tmp_path):
+    script = """
+import os
+network(isolate=False).compile_to_binary()
+assert not os.listdir()
+os.chdir("/proc")
+network(isolate=False).compile_to_binary()
+assert os.getcwd() == "/proc"
+"""
+    assert_passes(python(script, tmp_path, **in_process(OLD_SDK)))
 
 
 def test_what_a_binary_cannot_hold_is_refused():

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 import vx
-from vx._cli import compile, run, sdk
+from vx._cli import compile, doctor, run, sdk
 from vx._cli.common import printable
 
-_COMMANDS = (run, compile, sdk)
+_COMMANDS = (run, compile, doctor, sdk)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -75,7 +75,7 @@ class Tensor:
         """The array that holds this input or output for good: write it, or read it, in place.
 
         Call it before the graph compiles. With the driver in this process, the NPU uses that
-        very memory, and `run()` copies nothing. Elsewhere it behaves the same, by copying.
+        very memory. Elsewhere, and in an older driver's network binaries, `run()` copies it.
         """
         with self.graph._lock, blame(self):
             if self._mapped is None:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from vx._core.backend import Backend, Executable, Options
 from vx._core.errors import blame
@@ -24,7 +25,7 @@ class Segment:
 
 
 def compile_in_segments(program: Program, backend: Backend, options: Options) -> Executable:
-    if any(node.compute for node in program.nodes):
+    if any(node.compute or (_binary(node) and not _fills(node, program)) for node in program.nodes):
         return _Relay(program, backend, options)
     return backend.compile_program(program, options)
 
@@ -46,10 +47,22 @@ def split(program: Program) -> list[Segment | Node]:
 
     steps: list[Segment | Node] = [*on_host[0]]
     for stage, nodes in sorted(on_npu.items()):
-        inside = set(nodes)
-        read_outside = {v for node in program.nodes if node not in inside for v in node.inputs}
-        steps += [_segment(nodes, {*read_outside, *program.outputs}), *on_host[stage]]
+        for binary, group in groupby(nodes, key=_binary):
+            inside = dict.fromkeys(group)
+            read_outside = {v for node in program.nodes if node not in inside for v in node.inputs}
+            wanted = binary.outputs if binary else {*read_outside, *program.outputs}
+            steps.append(_segment(list(inside), wanted))
+        steps += on_host[stage]
     return steps
+
+
+def _binary(node: Node) -> Node | None:
+    """The driver crashes unless a network binary has a graph to itself, outputs and all."""
+    return node if node.kind == "NBG" else None
+
+
+def _fills(node: Node, program: Program) -> bool:
+    return program.nodes == (node,) and program.outputs == node.outputs
 
 
 def _segment(nodes: Sequence[Node], wanted: Collection[Value | None]) -> Segment:

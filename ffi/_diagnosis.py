@@ -1,0 +1,90 @@
+"""Checks of an installation that need no driver loaded."""
+
+import re
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from vx._core.boards import GALCORE
+from vx._core.errors import DriverError
+from vx.ffi._installation import SHADER_HEADER, Installation, check_device_access
+
+_KERNEL_VERSION = Path("/sys/kernel/debug/gc/version")
+_VERSION = r"(\d+)\.(\d+)\.(\d+)(?:\.p?\d+)*[.:](\d+)"  # 6.4.3.p4.398061: the last is the build
+_SHADER_COMPILER = "libCLC.so"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Literal["ok", "skip", "warn", "fail"]
+    detail: str
+    """What was found and, where something is wrong, how to fix it."""
+
+
+def check_device() -> Finding:
+    try:
+        check_device_access()
+    except DriverError as error:
+        return Finding("device", "fail", str(error))
+    return Finding("device", "ok", f"{GALCORE} is readable and writable")
+
+
+def check_libraries(installation: Installation) -> Finding:
+    missing = [name for name in ("libOpenVX.so", "libGAL.so") if not installation.find(name)]
+    if missing:
+        return Finding(
+            "libraries",
+            "fail",
+            f"found {installation.library} but no {' or '.join(missing)}; install the vendor's "
+            "NPU packages, or add their folder to LD_LIBRARY_PATH",
+        )
+    kind = "the vendor's emulator" if installation.is_emulator else "the board's driver"
+    return Finding("libraries", "ok", f"{installation.library} ({kind})")
+
+
+def check_versions(installation: Installation) -> Finding:
+    user = installation.driver_version() or "unknown"
+    if installation.is_emulator:
+        return Finding("versions", "ok", f"user space {user}; the emulator has no kernel driver")
+    ours, theirs = re.search(_VERSION, user), re.search(_VERSION, _kernel_version())
+    if not (ours and theirs):
+        return Finding(
+            "versions",
+            "skip",
+            f"user space {user}; to compare the kernel's, run this as root outside a container",
+        )
+    both = f"user space {user}, kernel {theirs[0]}"
+    if ours.groups() != theirs.groups():
+        remedy = "install the libraries and the galcore module from one release of the vendor's"
+        return Finding("versions", "fail", f"{both}; {remedy}")
+    return Finding("versions", "ok", both)
+
+
+def check_shader_files(installation: Installation) -> Finding:
+    if not installation.find(_SHADER_COMPILER):
+        detail = (
+            f"there is no {_SHADER_COMPILER}, the shader compiler; install it from the vendor's "
+            "SDK of the same release"
+        )
+    elif not (installation.root and (installation.root / SHADER_HEADER).exists()):
+        detail = (
+            f"there is no {SHADER_HEADER}; install the vendor's headers, and set "
+            "VIVANTE_SDK_DIR to the folder that holds include/"
+        )
+    else:
+        return Finding("shader header", "ok", str(installation.root / SHADER_HEADER))
+    # Some vendors ship their shaders compiled, so only running one can tell.
+    return Finding("shader header", "warn", detail)
+
+
+def _kernel_version() -> str:
+    with suppress(OSError):
+        return _KERNEL_VERSION.read_text()
+    with suppress(OSError):
+        log = subprocess.run(["dmesg"], capture_output=True, errors="replace", check=False).stdout
+        if lines := re.findall(r"Galcore version.*", log):
+            return str(lines[-1])
+    return ""
