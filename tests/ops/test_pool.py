@@ -38,3 +38,13 @@ def test_unpooling_puts_each_maximum_back(backend):
 def test_misfits_are_named(op, shapes, message, graph):
     with pytest.raises(vx.Error, match=message):
         op(*(add_input(graph, shape) for shape in shapes))
+
+
+@pytest.mark.parametrize("layout", ["WHCN", "CWHN"])
+def test_unpooling_to_an_odd_size(graph, layout):
+    values, places = np.float32([[5, 6], [8, 9]]), np.uint8([[3, 2], [1, 0]])
+    shapes = {"WHCN": [(2, 2, 1, 1), (3, 3, 1, 1)], "CWHN": [(1, 2, 2, 1), (1, 3, 3, 1)]}[layout]
+    x = graph.create_tensor(vx.TensorSpec("float32", shapes[0], "input"))
+    unpool = vx.ops.MaxUnpool2d((2, 2), (2, 2), layout)
+    unpool(x, places.reshape(shapes[0][::-1]), out=vx.TensorSpec("float32", shapes[1], "output"))
+    assert graph(values.ravel())[0].ravel().tolist() == [0, 0, 0, 0, 5, 6, 0, 8, 9]

@@ -117,19 +117,13 @@ def _fit_outputs(
         if not tensor._shape_known and not (tensor.shape and tensor.spec.size):
             with blame(tensor):
                 tensor._spec = replace(tensor.spec, shape=spec.shape)
-        if _without_outer_ones(tensor.shape) != _without_outer_ones(spec.shape):
+        if not op.accepts_shape(tensor.shape, spec.shape):
             reverse = "; shapes are innermost first" if tensor.shape == spec.array_shape else ""
             raise GraphError(
                 f"{tensor} has shape {tensor.shape} but the result has {spec.shape}{reverse}"
             )
         tensor._shape_known = True
     op.check_outputs(inputs, outputs)
-
-
-def _without_outer_ones(shape: Shape) -> Shape:
-    while shape and shape[-1] == 1:
-        shape = shape[:-1]
-    return shape
 
 
 def apply_op(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, dataclass_transform
 
 from vx._core.arguments import field_types, normalize_fields
@@ -80,6 +81,10 @@ class Operation(_Frozen):
     def with_constants(self, inputs: Sequence[Tensor]) -> Self:
         """The op that `infer` is asked of, where constant inputs stand in for parameters."""
         return self
+
+    def accepts_shape(self, declared: Shape, inferred: Shape) -> bool:
+        """Whether an output may be declared so. It is then reshaped, or cut off at the far end."""
+        return all(a == b for a, b in zip_longest(declared, inferred, fillvalue=1))
 
     def check_outputs(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Raise `GraphError` if the outputs' types do not go with the inputs'."""

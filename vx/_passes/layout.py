@@ -18,6 +18,7 @@ from vx._core.spec import is_per_channel, same_encoding, transpose_array, transp
 from vx._core.tensor import Tensor
 from vx._core.types import Perm, TensorAttribute, invert
 from vx._passes.check import check
+from vx._passes.fit import fit
 
 
 def layout_inference(graph: Graph) -> tuple[Graph, dict[Tensor, Tensor]]:
@@ -125,9 +126,9 @@ class _Rewriter:
             if tensor.is_placeholder or new is self.edges.get(tensor):
                 continue
             view = _View(new, order or _identity(new.spec.rank))
-            if new.spec.rank != tensor.spec.rank:  # declared with more or fewer outer ones
+            if (new.spec.rank, new.spec.size) != (tensor.spec.rank, tensor.spec.size):
                 upright = self._transpose(new, view.perm)
-                view = _View(ops.Reshape(tensor.shape)(upright), _identity(tensor.spec.rank))
+                view = _View(fit(upright, tensor.shape), _identity(tensor.spec.rank))
             self._define(tensor, view)
 
     def _create_output(self, old: Tensor, shape: Perm, order: Perm) -> Tensor:

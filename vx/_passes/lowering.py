@@ -13,6 +13,7 @@ from vx._core.schedule import find_writers, schedule
 from vx._core.tensor import Tensor
 from vx._core.types import TensorAttribute
 from vx._passes.check import check
+from vx._passes.fit import fit
 from vx._passes.layout import layout_inference
 
 _MAX_DRIVER_RANK = 6
@@ -104,7 +105,7 @@ class _Lowering:
 
     def _expand(self, call: _Call) -> bool:
         op, inputs, outputs = call.op, call.inputs, call.outputs
-        if self._expand_outer_ones(call):
+        if self._expand_to_fit(call):
             return True
         if op.native_form():
             raise UnsupportedError(f"it expands into {op}, which must be in the NPU's layout")
@@ -113,8 +114,8 @@ class _Lowering:
             return True
         return isinstance(op, DirectMapOp) and op.rewrite(inputs, outputs)
 
-    def _expand_outer_ones(self, call: _Call) -> bool:
-        """An output declared with more or fewer outer axes of size 1 is reached by a Reshape."""
+    def _expand_to_fit(self, call: _Call) -> bool:
+        """An output declared with another shape than the inferred one takes a second op."""
         exact = [
             tensor
             if tensor.is_placeholder or (tensor.shape or (1,)) == (spec.shape or (1,))
@@ -128,7 +129,7 @@ class _Lowering:
         call.op.apply(*call.inputs, out=exact)
         for result, declared in zip(exact, call.outputs, strict=True):
             if result is not declared:
-                ops.Reshape(declared.shape)(result, out=declared)
+                fit(result, declared.shape, out=declared)
         return True
 
     def _node(self, call: _Call, label: str) -> Node:

@@ -85,7 +85,7 @@ class MaxUnpool2d(DirectMapOp):
     """Undo `MaxpoolWithArgmax`: put each value in its place in a 2x2 block of zeros.
 
     Inputs: `x` (W, H, C) or (W, H, C, N); uint8 `indices` of the same shape. The output is twice
-    as wide and as high. `ksize` and `stride` must be (2, 2).
+    as wide and as high, or one less where it is declared so. `ksize` and `stride` must be (2, 2).
     """
 
     kind, member = "UPSAMPLE", "upsample"
@@ -102,6 +102,11 @@ class MaxUnpool2d(DirectMapOp):
         _require_indices(indices, DataType.UINT8)
         require(indices.shape == x.shape, "the inputs differ in shape; give one index per value")
         return (2 * x.shape[0], 2 * x.shape[1], *x.shape[2:])
+
+    def accepts_shape(self, declared: Shape, inferred: Shape) -> bool:
+        plane = (1, 2) if self.layout is DataLayout.CWHN else (0, 1)
+        even = tuple(size + size % 2 * (axis in plane) for axis, size in enumerate(declared))
+        return even == inferred or super().accepts_shape(declared, inferred)
 
     def nn_param(self, x: TensorSpec) -> Params:
         return {"scale": (2, 2), "size": (2 * x.shape[0], 2 * x.shape[1])}
