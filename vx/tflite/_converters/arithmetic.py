@@ -79,8 +79,7 @@ def div(call: Call, a: Tensor, b: Tensor) -> Tensor:
     if call.out.datatype.is_float or call.out.quantization:
         return call.activate(ops.Div()(a, b, out=call.out))
     # TFLite's integer division rounds towards zero.
-    size = ops.FloorDiv()(ops.Abs()(a), ops.Abs()(b))
-    return call.activate(ops.Multiply()(size, ops.Multiply()(ops.Sign()(a), ops.Sign()(b))))
+    return call.activate(ops.FloorDiv()(ops.Sub()(a, ops.Mod(fmod=1)(a, b)), b))
 
 
 @converts("QUANTIZE", "DEQUANTIZE", "DENSIFY")
