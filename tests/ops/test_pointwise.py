@@ -84,3 +84,10 @@ def test_float32_atan_is_within_the_stated_limit(backend):
 def test_errors(graph, op, inputs, message):
     with pytest.raises(vx.GraphError, match=message):
         op(*(add_input(graph, *source) for source in inputs))
+
+
+def test_another_op_reads_the_sign_of_integers(backend):
+    with vx.Context(backend).create_graph() as graph:
+        x = add_input(graph, (4,), "int32")
+        graph.mark_output(ops.Multiply()(ops.Sign()(x), x))
+        assert graph(np.int32([-7, 0, 1, 90]))[0].tolist() == [7, 0, 1, 90]

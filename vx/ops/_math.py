@@ -1,6 +1,10 @@
 """Mathematical functions of one tensor."""
 
+from collections.abc import Sequence
+
+from vx._core.tensor import Tensor
 from vx._core.types import DataType
+from vx.ops._activation import Clip
 from vx.ops._detours import INTEGERS
 from vx.ops._pointwise import Unary
 
@@ -24,6 +28,14 @@ class Sign(Unary):
 
     kind = "SIGN"
     whole = True
+
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        (x,), (y,) = inputs, outputs
+        if x.datatype is DataType.INT32 and not x.quantization:
+            # The emulator hangs when another op reads SIGN's int32 result.
+            Clip(-1, 1)(x, out=y)
+            return True
+        return super().rewrite(inputs, outputs)
 
 
 class Floor(Unary):
