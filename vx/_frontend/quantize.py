@@ -27,7 +27,7 @@ def quantize(x: Value, scale: Value, zero_point: Value, axis: int = 1) -> Value:
     """Integers of the zero point's type. Several scales run along `axis`."""
     dtype = dtype_of(zero_point)
     quantization = _quantization(x, scale, zero_point, axis)
-    if isinstance(x, Tensor) and quantization and quantization.channel_dim is None:
+    if isinstance(x, Tensor) and quantization and _suits_npu(quantization, dtype):
         spec = TensorSpec(datatype_of(dtype), quantization=quantization)
         return apply(ops.Cast(), ops.DataConvert()(x, out=spec), dtype=dtype)
     scale, zero_point = (_spread(value, axis, x) for value in (scale, zero_point))
@@ -40,7 +40,7 @@ def dequantize(x: Value, scale: Value, zero_point: Value, axis: int = 1) -> Valu
     quantization = _quantization(x, scale, zero_point, axis)
     if isinstance(x, Constant) and quantization:
         return Constant(x.real, quantization, x.name)
-    if isinstance(x, Tensor) and quantization and quantization.channel_dim is None:
+    if isinstance(x, Tensor) and quantization and _suits_npu(quantization, x.spec.dtype):
         labelled = ops.Cast()(x, out=TensorSpec(x.datatype, quantization=quantization))
         return apply(ops.DataConvert(), labelled, dtype=np.float32)
     scale, zero_point = (_spread(value, axis, x) for value in (scale, zero_point))
@@ -59,6 +59,11 @@ def _quantization(x: Value, scale: Value, zero_point: Value, axis: int) -> Quant
     if len(scales) == 1:
         return Quantization.asymmetric(scales[0], points[0])
     return Quantization.per_channel(vx_axis(axis, x), scales, points)
+
+
+def _suits_npu(quantization: Quantization, dtype: npt.DTypeLike) -> bool:
+    """Whether the NPU computes with activations in this form."""
+    return quantization.channel_dim is None and np.dtype(dtype).name in ("uint8", "int8", "int16")
 
 
 def _spread(parameter: Value, axis: int, x: Value) -> Value:

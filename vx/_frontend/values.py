@@ -114,7 +114,7 @@ def dtype_of(x: Value) -> np.dtype[Any]:
 def datatype_of(dtype: npt.DTypeLike) -> DataType:
     """The type of a tensor that holds `dtype` on the NPU, where int64 becomes int32."""
     name = np.dtype(dtype).name
-    if name not in {datatype.value for datatype in DataType}:
+    if np.dtype(dtype).isbuiltin != 1 or name not in {datatype.value for datatype in DataType}:
         raise UnsupportedError(f"it needs {name}, which the NPU lacks")
     return DataType.INT32 if name == "int64" else DataType(name)
 

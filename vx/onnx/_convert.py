@@ -9,12 +9,12 @@ from pathlib import Path
 import onnx
 
 from vx._context import Context
-from vx._core.errors import ModelError, UnsupportedError, blame
+from vx._core.errors import GraphError, ModelError, UnsupportedError, blame
 from vx._core.graph import Graph
 from vx._core.tensor import Tensor
 from vx._frontend.finish import Output, add_input, finish
 from vx._frontend.importer import Importer, InputShapes
-from vx._frontend.values import Constant, Value, constant, static
+from vx._frontend.values import Constant, Value, constant, datatype_of, static
 from vx.onnx import _functions
 from vx.onnx._converters import CONVERTERS
 from vx.onnx._converters.table import Call
@@ -35,17 +35,26 @@ def convert(
     conversion.add_initializers(model.graph, scope)
     for declared in model.graph.input:
         if (name := str(declared.name)) not in scope.values:
-            with blame(f"input {name!r}"):
-                dtype, shape = read_type(declared)
-            if shape is None and name not in (input_shapes or {}):
-                raise ModelError(
-                    f"input {name!r} has no shape; give it with input_shapes={{{name!r}: (...)}}"
-                )
-            shape = [*(input_shapes or {})[name]] if shape is None else shape
-            scope.values[name] = add_input(importer, name, dtype, shape)
+            scope.values[name] = _input(importer, declared, (input_shapes or {}).get(name))
     conversion.add_nodes(model.graph.node, scope)
     importer.check_supported()
     return finish(importer, [_output(declared, scope) for declared in model.graph.output])
+
+
+def _input(importer: Importer, declared: onnx.ValueInfoProto, given: Sequence[int] | None) -> Tensor:
+    name = str(declared.name)
+    remedy = f"give its shape with input_shapes={{{name!r}: (...)}}"
+    with blame(f"input {name!r}"):
+        dtype, shape = read_type(declared)
+        datatype_of(dtype)
+        if given is None and shape is None:
+            raise ModelError(f"it has no rank; {remedy}")
+        if given is None and 0 in (shape or ()):
+            raise UnsupportedError(f"it is empty, and the NPU has no empty tensors; {remedy}")
+    try:
+        return add_input(importer, name, dtype, (given or ()) if shape is None else shape)
+    except GraphError as error:
+        raise ModelError(f"input {name!r}: {error}") from None
 
 
 def _read_opset(model: onnx.ModelProto) -> int:

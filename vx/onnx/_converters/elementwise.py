@@ -85,6 +85,9 @@ def div(call: Call, a: Value, b: Value) -> Value:
 
 @converts("Mod")
 def mod(call: Call, a: Value, b: Value, *, fmod: int = 0) -> Value:
+    """On floats, `fmod=0` needs a constant, finite divisor."""
+    if dtype_of(a).kind == "f" and not fmod:  # the NPU gives NaN for an infinite one
+        refuse_if(np.isinf(static(b, "divisor")).any(), "its divisor is infinite")
     return apply(ops.Mod(fmod), a, b)
 
 

@@ -63,7 +63,7 @@ def conv_transpose(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    """1-D and 2-D."""
+    """1-D and 2-D. A dilated kernel must be constant."""
     strides, dilations = _or_ones(strides, x), _or_ones(dilations, x)
     sizes, spans = shape_of(x)[2:], layers.window_spans(shape_of(kernel)[2:], dilations)
     extras = output_padding or [0] * len(sizes)

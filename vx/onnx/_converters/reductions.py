@@ -55,7 +55,8 @@ def reduction(
         real = reduction(call, cast(x, np.float32), over, keepdims=keepdims, noop_with_empty_axes=1)
         return cast(real, dtype_of(x))
     if call.name == "ReduceLogSumExp":
-        return squeeze(_log_sum_exp(x, over), [] if keepdims else over)
+        y = cast(_log_sum_exp(cast(x, np.float32), over), dtype_of(x))
+        return squeeze(y, [] if keepdims else over)
     before, op, after = _REDUCTIONS[call.name]
     op = _OF_BOOLEANS[call.name] if dtype_of(x).kind == "b" else op
     y = reduce(op, apply(before, x) if before else x, over, bool(keepdims))

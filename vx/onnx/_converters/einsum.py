@@ -1,0 +1,71 @@
+"""Einstein sums, as transposes and products of matrices."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from vx import ops
+from vx._frontend.arithmetic import reduce
+from vx._frontend.layers import matmul
+from vx._frontend.movement import reshape, transpose
+from vx._frontend.values import Value, dtype_of, rank_of, shape_of
+from vx.onnx._converters.table import Call, converts, refuse_if
+
+_ELLIPSIS = "76543210"  # labels that no equation uses, lined up at the innermost axis
+
+
+@dataclass(frozen=True)
+class _Term:
+    value: Value
+    labels: str
+
+    def sizes(self, labels: str) -> list[int]:
+        return [shape_of(self.value)[self.labels.index(label)] for label in labels]
+
+    def arranged(self, labels: str) -> Value:
+        """With the axes `labels`, summed over the others."""
+        others = [axis for axis, label in enumerate(self.labels) if label not in labels]
+        kept = _among(self.labels, labels)
+        summed = reduce(ops.ReduceSum, self.value, others, keep_dims=False)
+        return transpose(summed, [kept.index(label) for label in labels])
+
+    def matrices(self, batch: str, rows: str, columns: str) -> Value:
+        shape = (*self.sizes(batch), math.prod(self.sizes(rows)), math.prod(self.sizes(columns)))
+        return reshape(self.arranged(batch + rows + columns), shape)
+
+
+@converts("Einsum")
+def einsum(call: Call, *inputs: Value, equation: str) -> Value:
+    """On floats, with no diagonals."""
+    refuse_if(dtype_of(inputs[0]).kind != "f", "it sums integers; vx has it only on floats")
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    terms = [_term(x, text) for x, text in zip(inputs, left.split(","), strict=True)]
+    used = "".join(term.labels for term in terms)
+    if not arrow:
+        right = "..." + "".join(sorted(c for c in used if c.isalpha() and used.count(c) == 1))
+    output = right.replace("...", _among(_ELLIPSIS, used))
+    result, *rest = terms
+    for index, term in enumerate(rest, 1):
+        result = _contract(result, term, output + "".join(later.labels for later in rest[index:]))
+    return result.arranged(output)
+
+
+def _term(x: Value, text: str) -> _Term:
+    unnamed = rank_of(x) - len(text.replace("...", ""))
+    labels = text.replace("...", _ELLIPSIS[len(_ELLIPSIS) - unnamed :])
+    refuse_if(len(set(labels)) < len(labels), f"its term {text!r} takes a diagonal")
+    refuse_if(len(labels) != rank_of(x), f"its term {text!r} does not fit rank {rank_of(x)}")
+    return _Term(x, labels)
+
+
+def _contract(a: _Term, b: _Term, needed: str) -> _Term:
+    shared = _among(a.labels, b.labels)
+    batch, inner = _among(shared, needed), _among(shared, set(shared) - set(needed))
+    rows, columns = (_among(term.labels, set(needed) - set(shared)) for term in (a, b))
+    product = matmul(a.matrices(batch, rows, inner), b.matrices(batch, inner, columns))
+    shape = (*shape_of(product)[:-2], *a.sizes(rows), *b.sizes(columns))
+    return _Term(reshape(product, shape), batch + rows + columns)
+
+
+def _among(labels: str, allowed: Iterable[str]) -> str:
+    return "".join(label for label in labels if label in allowed)
