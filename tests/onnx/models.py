@@ -31,12 +31,15 @@ def load(model, **options):
 
 
 def reference(model, *inputs):
-    """ONNX Runtime's outputs, with each node run as it is written."""
+    """ONNX Runtime's outputs, with QDQ models run in float as they are written."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # Without VNNI instructions, products of uint8 and int8 would saturate at 16 bits.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    levels = onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_DISABLE_ALL
+    if any(node.op_type.startswith(("QLinear", "QGemm")) for node in model.graph.node):
+        # On AVX2, sums of uint8 times int8 saturate at 16 bits. The cure works from this level up.
+        options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED
+        options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     names = [declared.name for declared in session.get_inputs()]
     return session.run(None, dict(zip(names, inputs, strict=True)))

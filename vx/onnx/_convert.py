@@ -41,7 +41,9 @@ def convert(
     return finish(importer, [_output(declared, scope) for declared in model.graph.output])
 
 
-def _input(importer: Importer, declared: onnx.ValueInfoProto, given: Sequence[int] | None) -> Tensor:
+def _input(
+    importer: Importer, declared: onnx.ValueInfoProto, given: Sequence[int] | None
+) -> Tensor:
     name = str(declared.name)
     remedy = f"give its shape with input_shapes={{{name!r}: (...)}}"
     with blame(f"input {name!r}"):

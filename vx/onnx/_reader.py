@@ -40,7 +40,10 @@ def read_type(value: onnx.ValueInfoProto) -> tuple[np.dtype[Any], list[int | Non
     if not value.type.HasField("tensor_type"):
         raise UnsupportedError("it is not a tensor; vx takes no sequences, maps or optionals")
     declared = value.type.tensor_type
-    shape = [size.dim_value if size.HasField('dim_value') and size.dim_value >= 0 else None for size in declared.shape.dim]
+    shape = [
+        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else None
+        for size in declared.shape.dim
+    ]
     return numpy_dtype(declared.elem_type), shape if declared.HasField("shape") else None
 
 

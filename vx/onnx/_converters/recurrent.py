@@ -101,7 +101,10 @@ def layer(
     refuse_if(ragged, "its sequences are shorter than its input")
     cells: dict[str, tuple[Callable[[_Pass], Sequence[Value]], list[str]]] = {
         "RNN": (_rnn, ["Tanh"]),
-        "GRU": (functools.partial(_gru, reset_after=bool(linear_before_reset)), ["Sigmoid", "Tanh"]),
+        "GRU": (
+            functools.partial(_gru, reset_after=bool(linear_before_reset)),
+            ["Sigmoid", "Tanh"],
+        ),
         "LSTM": (_lstm, ["Sigmoid", "Tanh", "Tanh"]),
     }
     run, usual = cells[call.name]
