@@ -208,7 +208,8 @@ def test_bidirectional_layers_with_states(op, gates):
     extra = {"c": noise(2, 3, 4, seed=1), "p": noise(2, 12)} if op == "LSTM" else {}
     options = ", linear_before_reset=1" if op == "GRU" else ""
     node = f'{op}<direction="bidirectional", hidden_size=4{options}>'
-    text = f"(float[5,3,2] x) => (y, last) {{ y, last = {node}(x, w, r, b, , {', '.join(['h', *extra])}) }}"
+    inputs = ", ".join(["x, w, r, b, , h", *extra])
+    text = f"(float[5,3,2] x) => (y, last) {{ y, last = {node}({inputs}) }}"
     weights = {
         "w": noise(2, 4 * gates, 2),
         "r": noise(2, 4 * gates, 4) / 2,
@@ -232,3 +233,22 @@ def test_functions_and_constant_branches_are_unfolded():
 def test_max_roi_pool():
     rois = np.float32([[0, 0, 1, 6, 5], [1, 2, 0, 7, 3]])
     check(single("y = MaxRoiPool<pooled_shape=[2,3]>(x, rois)", (2, 3, 6, 8), rois=rois))
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("ij", [(2, 3)]),
+        ("ji", [(2, 3)]),
+        ("ij->i", [(2, 3)]),
+        ("i,i", [(4,), (4,)]),
+        ("i,j->ji", [(2,), (3,)]),
+        ("bij, bjk -> kbi", [(2, 3, 4), (2, 4, 5)]),
+        ("...ij,...jk", [(2, 6, 3, 4), (2, 1, 4, 5)]),
+        ("abc,cd,de->ae", [(2, 3, 4), (4, 5), (5, 6)]),
+    ],
+)
+def test_einsum(equation, shapes):
+    inputs = {f"x{index}": list(shape) for index, shape in enumerate(shapes)}
+    declared = ", ".join(f"float{shape} {name}" for name, shape in inputs.items())
+    check(parse(f'({declared}) => (y) {{ y = Einsum<equation="{equation}">({",".join(inputs)}) }}'))

@@ -167,3 +167,19 @@ def test_qgemm(output):
     kernel, steps = weights(4, 5, axis=0), np.int32([900, -7000, 3, 40])
     graph = check(parse(f"(uint8[3,5] x) => (y) {{ y = {node} }}", **RANGES, **kernel, steps=steps))
     assert is_quantized(graph) == bool(output)
+
+
+def test_microsofts_converters_in_16_bits():
+    text = """(int16[4,9] x) => (y) {
+        a = com.microsoft.DequantizeLinear(x, s, z)
+        b = com.microsoft.Gelu(a)
+        y = com.microsoft.QuantizeLinear(b, s, z) }"""
+    assert op_names(check(parse(text, s=1 / 8192, z=np.int16(0)))) == ["Gelu"]
+
+
+@pytest.mark.parametrize("body", ["b = Mul(c, sy)", "b = Mul(c, factors)"])
+def test_a_factor_folds_into_one_scale_where_it_can(body):
+    layer = f"k = DequantizeLinear(w, sw, zw)\n c = Conv(a, k)\n {body}"
+    model = qdq(layer, **weights(2, 3, 2, 2), factors=[[[0.5]], [[2]]])
+    (conv,) = check(model).operations
+    assert len(conv.inputs[1].quantization.scales) == (2 if "factors" in body else 1)

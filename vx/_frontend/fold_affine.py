@@ -95,6 +95,8 @@ def _scale_kernel(kernel: Tensor, scale: Array) -> Tensor | None:
     if (signed != signed.astype(np.int64).astype(stored.dtype)).any() or not scales.all():
         return None
     quantization = Quantization.per_channel(channel_dim, scales.tolist())
+    if (scales == scales[0]).all():  # on most chips one scale is much faster
+        quantization = Quantization.asymmetric(scales[0])
     return as_tensor(kernel.graph, Constant(signed.astype(stored.dtype), quantization, kernel.name))
 
 

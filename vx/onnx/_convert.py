@@ -6,15 +6,17 @@ from collections.abc import Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from vx._context import Context
 from vx._core.errors import GraphError, ModelError, UnsupportedError, blame
 from vx._core.graph import Graph
 from vx._core.tensor import Tensor
+from vx._frontend.arithmetic import cast
 from vx._frontend.finish import Output, add_input, finish
 from vx._frontend.importer import Importer, InputShapes
-from vx._frontend.values import Constant, Value, constant, datatype_of, static
+from vx._frontend.values import Constant, Value, constant, datatype_of, dtype_of, static
 from vx.onnx import _functions
 from vx.onnx._converters import CONVERTERS
 from vx.onnx._converters.table import Call
@@ -157,7 +159,7 @@ class _Conversion:
             if not function and node.domain in ("", "ai.onnx"):
                 _check_against_schema(node, scope.opset)
             if op in _functions.EXPANDED:
-                function = _functions.standard_function(node, scope.opset, inputs)
+                return self._call_standard(node, where, scope, inputs)
             if function:
                 return self._call(_functions.bound_body(function, node), where, scope, inputs)
             return self._importer.attempt(op, where, lambda: self._build(node, scope, inputs))
@@ -196,6 +198,28 @@ class _Conversion:
         scope = _Scope(values, outer.opset, f"{where}/", outer.depth + 1)
         self.add_nodes(function.node, scope)
         return [values.get(name) for name in function.output]
+
+    def _call_standard(
+        self, node: onnx.NodeProto, where: str, scope: _Scope, inputs: Sequence[Value | None]
+    ) -> Sequence[Value | None] | None:
+        """The steps inside the op work in float32, so that float16 is rounded to only once."""
+        is_half = inputs[0] is not None and dtype_of(inputs[0]) == np.float16
+        if is_half:
+            inputs = self._recast(where, inputs, np.float16, np.float32)
+        function = _functions.standard_function(node, scope.opset, inputs)
+        results = self._call(_functions.bound_body(function, node), where, scope, inputs)
+        return self._recast(where, results, np.float32, np.float16) if is_half else results
+
+    def _recast(
+        self, where: str, values: Sequence[Value | None], old: type, new: type
+    ) -> Sequence[Value | None]:
+        def build() -> list[Value | None]:
+            return [
+                cast(x, new) if x and x is not _REFUSED and dtype_of(x) == old else x
+                for x in values
+            ]
+
+        return self._importer.attempt("Cast", where, build) or values
 
     def _branch(
         self, node: onnx.NodeProto, where: str, outer: _Scope, inputs: Sequence[Value | None]
