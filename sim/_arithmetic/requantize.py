@@ -40,7 +40,7 @@ class Requantizer:
         narrow = self.dtype == np.float32 and self._fits_float32(biases, multipliers)
         self._loops: Any = loops() if narrow else None
         # Whole periods of the channels, long enough for the loops to run at full width.
-        repeats = -(-(256 if self._loops else _BLOCK) // biases.size)
+        repeats = -(-min(256 if self._loops else _BLOCK, y.size) // biases.size)
         self._bias = np.tile(biases.astype(np.float32) if narrow else biases, repeats)
         self._multiplier = np.tile(multipliers.astype(np.float32), repeats)
         self.native: Any = None

@@ -28,6 +28,8 @@ def normalize_fields(op: object) -> None:
 
 
 def _convert(value: Any, hint: Any) -> Any:
+    if type(value) is hint:
+        return value
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         choices = [choice for choice in arguments if choice is not types.NoneType]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
@@ -99,6 +101,10 @@ class Operation(_Frozen):
 
     def native_form(self) -> NativeForm | None:
         """None if the op is in the NPU's layout, which is the default of its layout fields."""
+        return self._native_form
+
+    @functools.cached_property
+    def _native_form(self) -> NativeForm | None:
         natives: dict[str, Any] = {}
         inputs: dict[int, Perm] = {}
         outputs: Perm = ()
@@ -147,7 +153,7 @@ class Operation(_Frozen):
     def clone(self, graph: Graph) -> Self:
         """An op of `graph` with the same parameters and no tensors bound."""
         graph._check_editable()
-        twin = replace(self)
+        twin = copy.copy(self)
         twin.__dict__["_placed"] = _Place(graph, len(graph._operations))
         graph._operations.append(twin)
         return twin

@@ -1,6 +1,7 @@
 """Element types, tensor roles and data layouts, under TIM-VX's names."""
 
 import enum
+import functools
 import re
 from typing import Any, Self, TypeAlias
 
@@ -51,24 +52,24 @@ class DataType(Choice):
     FLOAT32 = "float32"
     BOOL8 = "bool"
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy dtype of arrays that hold this type."""
         return np.dtype(self.value.replace("int4", "int8"))
 
-    @property
+    @functools.cached_property
     def bits(self) -> int:
         return 4 if self.value.endswith("int4") else 8 * self.dtype.itemsize
 
-    @property
+    @functools.cached_property
     def is_float(self) -> bool:
         return self.dtype.kind == "f"
 
-    @property
+    @functools.cached_property
     def is_integer(self) -> bool:
         return self.dtype.kind in "iu"
 
-    @property
+    @functools.cached_property
     def limits(self) -> tuple[int, int]:
         """The least and the greatest value of an integer type."""
         least = -(1 << self.bits - 1) if self.dtype.kind == "i" else 0
@@ -103,6 +104,7 @@ class DataLayout(Choice):
     OcIcWHD = "OcIcWHD"
 
 
+@functools.cache
 def perm_between(source: DataLayout, target: DataLayout) -> Perm:
     """The transposition that turns data in layout `source` into layout `target`."""
     have, want = (re.findall("[A-Z]c?", layout.value) for layout in (source, target))

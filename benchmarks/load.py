@@ -1,0 +1,89 @@
+"""How cost grows with a graph's size, and whether memory stays flat over time.
+
+python benchmarks/load.py [--backend driver] [--runs 10000] [--cycles 200]
+"""
+
+import argparse
+import gc
+import os
+import time
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import vx
+
+QUANT = vx.Quantization.asymmetric(0.05, 128)
+DATA = np.zeros((1, 3, 2, 4), np.uint8)
+
+
+def chain(context: vx.Context, count: int) -> vx.Graph:
+    """Channel-last layers, so that layout inference has work too."""
+    graph = context.create_graph()
+    x = graph.create_tensor(vx.TensorSpec("uint8", DATA.shape[::-1], "input", QUANT))
+    conv = vx.ops.Conv2d(input_layout="CWHN", kernel_layout="IcWHOc")
+    for _ in range(count // 2):
+        kernel = graph.create_constant(np.full((4, 1, 1, 4), 130, np.uint8), QUANT)
+        x = vx.ops.Relu()(conv(x, kernel, out=QUANT))
+    graph.mark_output(x)
+    return graph
+
+
+def build_and_run(context: vx.Context, count: int) -> None:
+    with chain(context, count) as graph:
+        graph(DATA)
+
+
+def growth(context: vx.Context, count: int) -> tuple[float, int]:
+    start = time.process_time()
+    build_and_run(context, count)
+    seconds = time.process_time() - start
+    tracemalloc.start()
+    build_and_run(context, count)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds, peak
+
+
+def resident_megabytes() -> float:
+    """Of this process and the driver's workers. Linux only."""
+    gc.collect()
+    pages = 0
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        fields = stat.read_text().rpartition(")")[2].split() if stat.exists() else None
+        if fields and os.getpid() in (int(stat.parent.name), int(fields[1])):
+            pages += int(fields[21])
+    return pages * os.sysconf("SC_PAGESIZE") / 2**20
+
+
+def drift(what: str, count: int, action: Callable[[], object]) -> None:
+    for _ in range(count // 10):
+        action()
+    before = resident_megabytes()
+    for _ in range(count):
+        action()
+    print(
+        f"{count} {what}: {before:.1f} MB before, {resident_megabytes():.1f} MB after", flush=True
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", default="sim")
+    parser.add_argument("--runs", type=int, default=10_000)
+    parser.add_argument("--cycles", type=int, default=200)
+    arguments = parser.parse_args()
+    context = vx.Context(arguments.backend)
+    with chain(context, 2) as graph:
+        drift("runs", arguments.runs, lambda: graph(DATA))
+    drift("cycles of create and close", arguments.cycles, lambda: build_and_run(context, 2))
+    if context.backend == "sim":
+        (t1, m1), (t2, m2) = (growth(context, count) for count in (2_000, 20_000))
+        print(f"2,000 to 20,000 ops: {t1:.1f} s to {t2:.1f} s ({t2 / t1:.1f}x), ", end="")
+        print(f"{m1 / 2**20:.0f} MB to {m2 / 2**20:.0f} MB ({m2 / m1:.1f}x)")
+
+
+if __name__ == "__main__":
+    main()
