@@ -90,6 +90,32 @@ def test_state_survives_the_cache(folder, caplog):
     assert events(caplog) == ["stored", "loaded"]
 
 
+class Suppression(vx.DirectMapOp):
+    """ovxlib computes this on the CPU."""
+
+    kind, member = "NMS", "nms"
+
+    def infer(self, boxes, scores):
+        indices, count = vx.TensorSpec("int32", (2,)), vx.TensorSpec("int32", (1,))
+        return [indices, vx.TensorSpec("float32", (2,)), count]
+
+    def nn_param(self):
+        return {"max_output_size": 2, "iou_threshold": 0.5}
+
+
+@pytest.mark.emulator
+def test_a_graph_that_fits_no_binary_still_runs(folder):
+    graph = vx.Context("driver").create_graph()
+    boxes, scores = add_input(graph, (4, 3)), vx.ops.Relu()(add_input(graph, (3,)))
+    for output in Suppression().apply(boxes, scores):
+        graph.mark_output(output)
+    kept, *_ = graph([[0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 3, 3]], [0.9, 0.8, 0.7])
+    assert kept.tolist() == [0, 2]
+    assert not folder.exists()
+    with pytest.raises(vx.UnsupportedError, match="op on the CPU"):
+        graph.compile_to_binary()
+
+
 def test_the_key_covers_all_that_the_compiler_sees(tmp_path, monkeypatch):
     installation = Installation(tmp_path / "libovxlib.so", tmp_path)
     installation.library.write_bytes(b"ovxlib")

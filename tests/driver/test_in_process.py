@@ -27,7 +27,7 @@ def run_python(script, library_path=True):
 def test_runs_in_this_process_and_keeps_to_one_chip():
     result = run_python("""
 assert_relu_works(relu_graph("driver", isolate=False))
-assert "libovxlib" in open("/proc/self/maps").read()
+assert "libOpenVX" in open("/proc/self/maps").read()
 relu_graph("driver", "t527", isolate=False).compile()
 """)
     assert "DriverError: this process already runs" in result.stderr
