@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from vx._core.backend import Options
 from vx._core.errors import DriverError, Error
@@ -164,11 +164,9 @@ class IsolatedGraph:
 
     def _compile(self, export: bool) -> bytes | None:
         self._worker = worker_for(self._installation, self._options)
-        reply: tuple[int, bytes | None]
-        reply = self._request("compile", self._program, self._options.target, export)
-        self._number, binary = reply
+        self._number, binary = self._request("compile", self._program, self._options.target, export)
         self._drop = weakref.finalize(self, self._worker.dropped.append, self._number)
-        return binary
+        return cast("bytes | None", binary)
 
     def _request(self, name: str, *arguments: object) -> Any:
         try:
