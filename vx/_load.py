@@ -20,8 +20,9 @@ def load(
     signature: str | None = None,
     context: Context | None = None,
 ) -> Graph:
-    """Read a TFLite or ONNX model. Inputs and outputs keep the file's order, layout and types.
+    """Read a TFLite or ONNX model, or a network binary (`.nb`), which only the driver runs.
 
+    Inputs and outputs keep the file's order, layout and types.
     `input_shapes` maps input names to shapes, as NumPy writes them. `signature` picks one of the
     model's named entry points, whose inputs and outputs then have the signature's names and order.
     `backend` and `target` are those of `Context`; pass a `context` in their place for its

@@ -12,6 +12,7 @@ from tests.driver.support import (
     NEW_SDK,
     assert_passes,
     assert_same_outputs,
+    installed,
     link_sdk,
     network,
     python,
@@ -104,7 +105,8 @@ class Suppression(vx.DirectMapOp):
 
 
 @pytest.mark.emulator
-def test_a_graph_that_fits_no_binary_still_runs(folder):
+def test_a_graph_that_fits_no_binary_still_runs(folder, monkeypatch):
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(NEW_SDK)))  # libtim-vx.so has no NMS
     graph = vx.Context("driver").create_graph()
     boxes, scores = add_input(graph, (4, 3)), vx.ops.Relu()(add_input(graph, (3,)))
     for output in Suppression().apply(boxes, scores):
