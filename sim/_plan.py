@@ -1,6 +1,6 @@
 """A program made ready to run: one step a node, and the moment at which each buffer dies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +44,10 @@ class Plan:
             if used and used.is_transient:
                 job.dead_after.append(used)
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
+    def run(
+        self, inputs: Sequence[Array], tap: Callable[[Value, Array], Array] | None = None
+    ) -> list[Array]:
+        """`tap` receives each job's stored results, and returns what later jobs read instead."""
         live = dict(self._constants)
         for value, array in zip(self._inputs, inputs, strict=True):
             live[value] = hold(array.reshape(value.spec.array_shape), value.spec)
@@ -52,6 +55,9 @@ class Plan:
         with np.errstate(all="ignore"), self._team.at_work():
             for job in self._jobs:
                 _run_job(job, live)
+                for made in job.node.outputs if tap else ():
+                    if tap and made and (result := live.get(made)) is not None:
+                        live[made] = hold(tap(made, store(result, made.spec)), made.spec)
             held = [live[value] for value in self._outputs]
             return [
                 store(array, value.spec)

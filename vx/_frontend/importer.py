@@ -28,6 +28,17 @@ class Refusal:
     reason: str
 
 
+class RefusedOpsError(UnsupportedError):
+    """A model has ops that vx cannot convert. `graph` holds the others, and has no outputs."""
+
+    def __init__(self, message: str, refusals: Sequence[Refusal], graph: Graph) -> None:
+        super().__init__(message)
+        self.refusals, self.graph = refusals, graph
+
+    def __reduce__(self) -> tuple[type[UnsupportedError], tuple[object, ...]]:
+        return UnsupportedError, self.args  # a graph cannot leave its process
+
+
 class Importer:
     """Folds constants, names ops after their source, and collects every refusal."""
 
@@ -89,7 +100,8 @@ class Importer:
             for (op, reason), (first, *rest) in places.items()
         ]
         if lines:
-            raise UnsupportedError(f"vx cannot convert {len(self.refusals)} op(s):{''.join(lines)}")
+            message = f"vx cannot convert {len(self.refusals)} op(s):{''.join(lines)}"
+            raise RefusedOpsError(message, self.refusals, self.graph)
 
     def finish(self, outputs: Sequence[tuple[str, Tensor]]) -> Graph:
         self.check_supported()

@@ -27,9 +27,16 @@ def layout_inference(graph: Graph) -> tuple[Graph, dict[Tensor, Tensor]]:
     Inputs, outputs and variables keep their shapes and order. Other tensors map to their
     counterparts, which may be transposed. `compile()` runs this pass where it is needed.
     """
+    native, twins, _ = rearrange(graph)
+    return native, twins
+
+
+def rearrange(graph: Graph) -> tuple[Graph, dict[Tensor, Tensor], dict[Tensor, Perm]]:
+    """`layout_inference`, and where the axes of each inner tensor lie in its counterpart."""
     rewriter = _Rewriter(graph, check(graph))
     inner = {old: view.tensor for old, view in rewriter.views.items()}
-    return rewriter.graph, rewriter.constants | inner | rewriter.edges
+    perms = {old: view.perm for old, view in rewriter.views.items() if old not in rewriter.edges}
+    return rewriter.graph, rewriter.constants | inner | rewriter.edges, perms
 
 
 @dataclass(frozen=True)

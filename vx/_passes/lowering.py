@@ -11,24 +11,38 @@ from vx._core.operation import CompositeOp, DirectMapOp, HostOp, Operation
 from vx._core.program import Node, Program, Value
 from vx._core.schedule import find_writers, schedule
 from vx._core.tensor import Tensor
-from vx._core.types import TensorAttribute
+from vx._core.types import Perm, TensorAttribute
 from vx._passes.check import check
 from vx._passes.fit import fit
-from vx._passes.layout import layout_inference
+from vx._passes.layout import rearrange
 
 _MAX_DRIVER_RANK = 6
 
 
+@dataclass(frozen=True)
+class Location:
+    """A graph's tensor, as the `value` whose axis `perm[i]` is the tensor's axis `i`."""
+
+    value: Value
+    perm: Perm
+
+
 def lower(graph: Graph) -> Lowered:
+    return trace(graph)[0]
+
+
+def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
+    """The lowered graph, and where in it the tensors that ops write have gone."""
     order = check(graph)
     written = find_writers(graph)
     host_side = dict.fromkeys(
         (*graph.inputs, *graph.outputs, *graph._initial_state, *graph._carried.values())
     )
-    twins = {tensor: tensor for tensor in host_side}
+    twins = {tensor: tensor for tensor in (*host_side, *written)}
+    perms: dict[Tensor, Perm] = {}
     transposes_may_cancel = sum(isinstance(op, ops.Transpose) for op in order) > 1
     if transposes_may_cancel or any(op.native_form() for op in order):
-        native, twins = layout_inference(graph)
+        native, twins, perms = rearrange(graph)
         order = schedule(native)
 
     lowering = _Lowering(graph.context.create_graph())
@@ -47,7 +61,13 @@ def lower(graph: Graph) -> Lowered:
     sources = (t for t in host_side if t not in written and not t.is_const_tensor)
     inputs = {t: value for t in sources if (value := lowering.value_of(twins[t])) in read}
     program = Program(nodes, tuple(inputs.values()), tuple(outputs.values()))
-    return Lowered(program, tuple(inputs), tuple(outputs))
+    computed = {value for node in nodes for value in node.outputs}
+    locations = {
+        tensor: Location(found, perms.get(tensor) or tuple(range(found.spec.rank)))
+        for tensor in written
+        if (found := lowering.find(twins[tensor])) and found in computed
+    }
+    return Lowered(program, tuple(inputs), tuple(outputs)), locations
 
 
 def _needed(nodes: Sequence[Node], outputs: Collection[Value]) -> tuple[Node, ...]:
@@ -89,6 +109,9 @@ class _Lowering:
 
     def value_of(self, tensor: Tensor) -> Value:
         return self._value(self._twins[tensor])
+
+    def find(self, tensor: Tensor) -> Value | None:
+        return self._values.get(self._twins.get(tensor, tensor))
 
     def add(self, op: Operation) -> None:
         label = str(op)

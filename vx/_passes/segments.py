@@ -109,14 +109,14 @@ class _Relay:
                 results = self._executables[step].run([stored[value] for value in step.inputs])
                 stored.update(zip(step.outputs, results, strict=True))
             else:
-                stored |= _run_on_host(step, stored)
+                stored |= run_on_host(step, stored)
         return [stored[value] for value in self._outputs]
 
     def close(self) -> None:
         self._opened.close()
 
 
-def _run_on_host(node: Node, stored: dict[Value | None, Array]) -> dict[Value | None, Array]:
+def run_on_host(node: Node, stored: dict[Value | None, Array]) -> dict[Value | None, Array]:
     def real(value: Value) -> Array:
         data = stored[value] if value.data is None else value.data
         data = data.reshape(value.spec.array_shape)
