@@ -63,6 +63,13 @@ class Worker:
             if numbers := [self.dropped.pop() for _ in range(len(self.dropped))]:
                 self._exchange("release", (numbers,), timeout)
 
+    def request_with_log(self, name: str, *arguments: object, timeout: float) -> tuple[Any, str]:
+        """The reply, and all that the driver printed while it worked."""
+        with self._lock:
+            reply = self.request(name, *arguments, timeout=timeout)
+            self._log.seek(0)
+            return reply, self._log.read().decode(errors="replace")
+
     def stop(self) -> None:
         if self._parent == os.getpid():
             self.process.kill()

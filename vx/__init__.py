@@ -3,6 +3,9 @@
 The names in `__all__`, here and in the subpackages, are public. All others may change.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from vx import ops, tflite
 from vx._context import Context
 from vx._core.errors import DriverError, Error, GraphError, ModelError, UnsupportedError
@@ -25,6 +28,32 @@ from vx.ops._enums import (
     ResizeType,
     RoundType,
 )
+
+if TYPE_CHECKING:
+    from vx import testing
+    from vx._tools.comparison import compare
+    from vx._tools.evaluation import evaluate
+    from vx._tools.inspection import inspect
+    from vx._tools.profiling import profile
+else:
+    _TOOLS = {
+        "compare": "comparison",
+        "evaluate": "evaluation",
+        "inspect": "inspection",
+        "profile": "profiling",
+    }
+
+    def __getattr__(name):
+        """The tools bring in Pillow, tqdm and both backends, so they load on first use."""
+        if name == "testing":
+            return importlib.import_module("vx.testing")
+        if name not in _TOOLS:
+            raise AttributeError(f"module 'vx' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"vx._tools.{_TOOLS[name]}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 
@@ -55,8 +84,13 @@ __all__ = [
     "TensorAttribute",
     "TensorSpec",
     "UnsupportedError",
+    "compare",
+    "evaluate",
+    "inspect",
     "layout_inference",
     "load",
     "ops",
+    "profile",
+    "testing",
     "tflite",
 ]

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 import vx
-from vx._cli import compile, doctor, run, sdk
+from vx._cli import compare, compile, doctor, eval, inspect, profile, run, sdk
 from vx._cli.common import printable
 
-_COMMANDS = (run, compile, doctor, sdk)
+_COMMANDS = (run, inspect, compare, eval, profile, compile, doctor, sdk)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

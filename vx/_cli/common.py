@@ -2,13 +2,15 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import vx
 from vx._core.backend import BACKENDS
 from vx._core.targets import TARGETS
+from vx._core.types import Array
+from vx._tools.inputs import Normalization, read_input
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -39,6 +41,31 @@ def add_model_options(parser: argparse.ArgumentParser, *, backend: bool = True) 
         metavar="NAME=1,224,224,3",
         help="fix an input's shape, in the model's own axis order",
     )
+
+
+def add_image_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--mean", type=float, nargs="+", help="subtract from pixels of 0 to 255")
+    parser.add_argument("--std", type=float, nargs="+", help="then divide by this")
+
+
+def read_inputs(arguments: argparse.Namespace, model: vx.Graph) -> list[Array]:
+    if len(arguments.inputs) != len(model.inputs):
+        names = ", ".join(repr(tensor.name) for tensor in model.inputs)
+        raise vx.GraphError(
+            f"{len(arguments.inputs)} file(s) came for {len(model.inputs)} input(s); "
+            f"give one for each of {names}"
+        )
+    normalization = Normalization.from_options(arguments.mean, arguments.std)
+    pairs = zip(arguments.inputs, model.inputs, strict=True)
+    return [read_input(path, tensor.spec, normalization) for path, tensor in pairs]
+
+
+def check_output(output: Path, sources: Sequence[Path]) -> None:
+    """Before long work, refuse a file that cannot be written, or that would replace a source."""
+    if not output.parent.is_dir():
+        raise vx.Error(f"there is no folder {output.parent}; create it first")
+    if output.is_dir() or output.resolve() in [source.resolve() for source in sources]:
+        raise vx.Error(f"{output} is a folder, an input or the model itself; give another name")
 
 
 def load_model(arguments: argparse.Namespace) -> vx.Graph:

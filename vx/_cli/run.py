@@ -11,14 +11,15 @@ import vx
 from vx._cli.common import (
     Commands,
     add_command,
+    add_image_options,
     add_model_options,
     load_model,
     print_json,
     printable,
+    read_inputs,
 )
 from vx._core.files import atomic_write
 from vx._core.types import Array
-from vx._tools.inputs import Normalization, read_input
 from vx._tools.labels import read_labels
 
 
@@ -28,8 +29,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="an image or .npy")
     parser.add_argument("--labels", type=Path, help="class names, one a line: show the top classes")
     parser.add_argument("--top", type=int, default=5, help="how many classes to show (default: 5)")
-    parser.add_argument("--mean", type=float, nargs="+", help="subtract from pixels of 0 to 255")
-    parser.add_argument("--std", type=float, nargs="+", help="then divide by this")
+    add_image_options(parser)
     parser.add_argument(
         "-o", "--output", type=Path, help="save the output as .npy, or all outputs as .npz"
     )
@@ -40,9 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     labels = read_labels(arguments.labels) if arguments.labels else None
     with load_model(arguments) as model:
         _check_arguments(arguments, model)
-        normalization = Normalization.from_options(arguments.mean, arguments.std)
-        pairs = zip(arguments.inputs, model.inputs, strict=True)
-        results = model(*(read_input(path, tensor.spec, normalization) for path, tensor in pairs))
+        results = model(*read_inputs(arguments, model))
     if arguments.output:
         _save(arguments.output, results)
     outputs = [_describe(*pair) for pair in zip(model.outputs, results, strict=True)]
@@ -55,12 +53,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check_arguments(arguments: argparse.Namespace, model: vx.Graph) -> None:
-    if len(arguments.inputs) != len(model.inputs):
-        names = ", ".join(repr(tensor.name) for tensor in model.inputs)
-        raise vx.GraphError(
-            f"{len(arguments.inputs)} file(s) came for {len(model.inputs)} input(s); "
-            f"give one for each of {names}"
-        )
     if arguments.top < 1:
         raise vx.Error(f"--top is {arguments.top}; give 1 or more")
     if arguments.output:

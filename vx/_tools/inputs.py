@@ -1,12 +1,13 @@
 """Read an image or a `.npy` file as a model's input."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from vx._core.errors import Error, GraphError, blame
 from vx._core.spec import TensorSpec
@@ -27,6 +28,9 @@ class Normalization:
         return cls(mean or cls.mean, std or cls.std) if mean or std else None
 
 
+_UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError)
+
+
 def read_input(path: Path, spec: TensorSpec, normalization: Normalization | None = None) -> Array:
     """The stored values for an input of `spec`."""
     with blame(path):
@@ -34,9 +38,25 @@ def read_input(path: Path, spec: TensorSpec, normalization: Normalization | None
             if path.suffix.lower() == ".npy":
                 return _read_array(path, spec)
             return _read_image(path, spec, normalization)
-        except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+        except _UNREADABLE as error:
             cause = getattr(error, "strerror", None) or error
             raise Error(f"{cause}; give an image, or an array saved as .npy") from None
+
+
+def decode_image(data: bytes, spec: TensorSpec, normalization: Normalization | None) -> Array:
+    """As `read_input`, from the contents of an image file."""
+    try:
+        return _read_image(io.BytesIO(data), spec, normalization)
+    except UnidentifiedImageError:
+        raise Error("it is not an image") from None
+    except _UNREADABLE as error:
+        raise Error(str(error)) from None
+
+
+def check_takes_images(spec: TensorSpec, normalization: Normalization | None) -> None:
+    """Raise what every image would."""
+    depth = _image_geometry(spec.array_shape)[2]
+    _encode(np.zeros((1, 1, depth), np.uint8), spec, normalization)
 
 
 def _read_array(path: Path, spec: TensorSpec) -> Array:
@@ -53,9 +73,11 @@ def _read_array(path: Path, spec: TensorSpec) -> Array:
     return np.array(array)
 
 
-def _read_image(path: Path, spec: TensorSpec, normalization: Normalization | None) -> Array:
+def _read_image(
+    file: Path | io.BytesIO, spec: TensorSpec, normalization: Normalization | None
+) -> Array:
     height, width, depth, channels_first = _image_geometry(spec.array_shape)
-    with Image.open(path) as opened:
+    with Image.open(file) as opened:
         image = ImageOps.exif_transpose(opened)
         assert image is not None
         if image.mode.startswith("I"):  # 16 bits a pixel, which convert() would clip
@@ -91,3 +113,12 @@ def _encode(pixels: Array, spec: TensorSpec, normalization: Normalization | None
         f"the model takes {spec.datatype.value} and does not say how pixels are scaled; give "
         "--mean and --std, such as 127.5 and 127.5 for -1 to 1, or 0 and 255 for 0 to 1"
     )
+
+
+def random_input(spec: TensorSpec, generator: np.random.Generator) -> Array:
+    """Noise over a quantized or 8-bit range. Anything else, which may be an index, is 0 to 1."""
+    if spec.datatype.is_float:
+        return generator.random(spec.array_shape).astype(spec.dtype)
+    spans_range = spec.quantization or spec.datatype in (DataType.UINT8, DataType.INT8)
+    least, most = spec.datatype.limits if spans_range else (0, 1)
+    return np.asarray(generator.integers(least, most, spec.array_shape, endpoint=True), spec.dtype)

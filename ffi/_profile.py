@@ -1,0 +1,103 @@
+"""What the driver's compiler says of a program: its hardware jobs, and their predicted cost."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from vx._core.backend import Options
+from vx._core.program import Program
+from vx._core.targets import Target
+from vx.ffi._installation import Installation, find_installation
+from vx.ffi._isolation import worker_for
+
+_SIZES = r"\s*(\d+\s+\d+\s+\d+\s+\d+),"
+_JOB = re.compile(
+    rf"^ *(\d+) +(?:\( *(\d+)\) +)?([A-Z]+) +\[\({_SIZES}.*?->{_SIZES}"
+    r"(?:.*? k\(([\d ]*),)?.*?\](?: P\[([\d ,]*)\])?",
+    re.MULTILINE,
+)
+_PREDICTION = re.compile(r"\*Show Perf\*(.*?)\*Show Perf End\*", re.DOTALL)
+_FIELD = re.compile(r"(\w+): *(\S+)")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One command for one engine. A figure is None where the driver gives none."""
+
+    number: int
+    group: str
+    """The same for all jobs of one of the driver's own layers."""
+    engine: str
+    operator: str
+    """The driver's names for the layer and the operation."""
+    node: int | None
+    """The place in the program of the node that it serves, if the driver tells."""
+    input_shape: tuple[int, ...]
+    output_shape: tuple[int, ...]
+    kernel_shape: tuple[int, ...]
+    parents: tuple[int, ...]
+    cycles: int | None
+    read_bytes: int | None
+    written_bytes: int | None
+
+
+class _Reporting(Installation):
+    """The driver reads these variables as it loads, so it gets a worker of its own."""
+
+    def environment(self, target: Target) -> dict[str, str]:
+        return super().environment(target) | {"VIV_VX_DEBUG_LEVEL": "1", "NN_EXT_SHOW_PERF": "1"}
+
+
+def list_jobs(program: Program, options: Options) -> list[Job]:
+    """Compile `program` without the cache, and run nothing."""
+    found = find_installation()
+    worker = worker_for(_Reporting(found.library, found.root), options)
+    worker.request("facts", timeout=options.timeout)  # the self-test prints jobs too
+    (number, _), log = worker.request_with_log(
+        "compile", program, options.target, False, timeout=options.timeout
+    )
+    worker.dropped.append(number)
+    worker.release_dropped(options.timeout)
+    return parse_jobs(log)
+
+
+def is_board() -> bool:
+    return not find_installation().is_emulator
+
+
+def parse_jobs(log: str) -> list[Job]:
+    """A job that is cut into tiles has a prediction for each."""
+    tiles: defaultdict[str, list[dict[str, str]]] = defaultdict(list)
+    for block in _PREDICTION.findall(log):
+        fields = dict(_FIELD.findall(block))
+        tiles[fields.get("abs_op_id", "")].append(fields)
+    rows = {row[0]: row for row in _JOB.findall(log)}  # the table comes again once it is final
+    return [_job(row, tiles[number]) for number, row in rows.items()]
+
+
+def _job(row: tuple[str, ...], tiles: list[dict[str, str]]) -> Job:
+    number, group, engine, input_shape, output_shape, kernel_shape, parents = row
+    first = tiles[0] if tiles else {}
+
+    def total(field: str) -> int | None:
+        figures = [tile.get(field, "") for tile in tiles]
+        return sum(map(int, figures)) if figures and all(map(str.isdecimal, figures)) else None
+
+    return Job(
+        number=int(number),
+        group=group or first.get("layer_id", f"job {number}"),
+        engine=engine,
+        operator=f"{first.get('layer_name', '')} {first.get('operation_name', '')}".strip(),
+        node=int(first["uid"]) if first.get("uid", "").isdecimal() else None,
+        input_shape=_numbers(input_shape),
+        output_shape=_numbers(output_shape),
+        kernel_shape=_numbers(kernel_shape),
+        parents=_numbers(parents),
+        cycles=total("CycleCount"),
+        read_bytes=total("ReadBW"),
+        written_bytes=total("WriteBW"),
+    )
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)))

@@ -1,0 +1,87 @@
+"""`vx compare`: hold the simulator against another implementation."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import vx
+from vx._cli.common import (
+    Commands,
+    add_command,
+    add_image_options,
+    add_model_options,
+    check_output,
+    load_model,
+    print_json,
+    printable,
+    read_inputs,
+)
+from vx._cli.comparison_page import FIGURES, figures, render_page, verdict
+from vx._cli.table import print_table
+from vx._core.files import atomic_write
+
+if TYPE_CHECKING:
+    from vx._tools.comparison import Comparison
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "compare", compare)
+    add_model_options(parser, backend=False)
+    inputs = parser.add_argument(
+        "inputs", type=Path, nargs="+", metavar="INPUT", help="an image or .npy; default: noise"
+    )
+    # With nargs="*", argparse would refuse files that come after an option.
+    inputs.required, inputs.default = False, []
+    parser.add_argument("--against", choices=("tflite", "onnxruntime", "driver"), required=True)
+    parser.add_argument(
+        "--tolerance", type=float, default=1, help="the steps that a layer may be off (default: 1)"
+    )
+    add_image_options(parser)
+    parser.add_argument("--html", type=Path, help="also write a page with a plot")
+
+
+def compare(arguments: argparse.Namespace) -> int:
+    """Find the layer at which the simulator parts from TFLite, ONNX Runtime or the driver."""
+    if arguments.html:
+        check_output(arguments.html, [arguments.model, *arguments.inputs])
+    inputs = None
+    if arguments.inputs:
+        arguments.backend = "driver" if arguments.against == "driver" else "sim"
+        with load_model(arguments) as model:
+            inputs = read_inputs(arguments, model)
+    report = vx.compare(
+        arguments.model,
+        inputs,
+        against=arguments.against,
+        tolerance=arguments.tolerance,
+        target=arguments.target,
+        input_shapes=dict(arguments.input_shape),
+        progress=True,
+    )
+    (print_json if arguments.json else _print_report)(report)
+    if arguments.html:
+        with atomic_write(arguments.html) as file:
+            file.write(render_page(report, arguments.model.name).encode())
+    return 0 if report["first_failure"] is None else 1
+
+
+def _print_report(report: Comparison) -> None:
+    errors = [
+        f">{heading}" for kind in ("isolated", "cumulative") for heading in (kind, *FIGURES[1:])
+    ]
+    rows = (
+        [
+            "" if layer["passed"] else "FAIL",
+            layer["layer"] + (f" (+{len(layer['includes'])})" if layer["includes"] else ""),
+            layer["op"],
+            *figures(layer),
+            layer["tensor"],
+        ]
+        for layer in report["layers"]
+    )
+    print_table(["", "layer", "op", *errors, "tensor"], rows)
+    print("\nErrors are in steps. (+n) counts earlier layers that have no row of their own.")
+    for line in (*report["notes"], verdict(report)):
+        print(printable(line))

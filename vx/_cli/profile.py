@@ -1,0 +1,63 @@
+"""`vx profile`: what the driver's compiler makes of a model."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+import vx
+from vx._cli.common import Commands, add_command, add_model_options, print_json
+from vx._cli.table import count, print_table
+
+if TYPE_CHECKING:
+    from vx._tools.profiling import LayerProfile, Prediction, Profile
+
+_FIGURES = (">cycles*", ">share*", ">bytes read*", ">bytes written*")
+
+
+def register(commands: Commands) -> None:
+    add_model_options(add_command(commands, "profile", profile), backend=False)
+
+
+def profile(arguments: argparse.Namespace) -> int:
+    """Show each layer's engine, and the cycles and bandwidth that the driver predicts."""
+    shapes = dict(arguments.input_shape)
+    report = vx.profile(
+        arguments.model, target=arguments.target, input_shapes=shapes, progress=True
+    )
+    (print_json if arguments.json else _print_report)(report)
+    return 0
+
+
+def _print_report(report: Profile) -> None:
+    def figures(predicted: Prediction) -> list[str]:
+        cycles, total = predicted["cycles"], report["predicted"]["cycles"]
+        share = f"{cycles / total:.1%}" if total and cycles is not None else ""
+        return [
+            count(cycles),
+            share,
+            count(predicted["read_bytes"]),
+            count(predicted["written_bytes"]),
+        ]
+
+    def row(layer: LayerProfile) -> list[str]:
+        engines = "+".join(layer["engines"]) + ("" if layer["certain"] else " ?")
+        macs = count(layer["macs"] or None)
+        return [layer["layer"], layer["op"], macs, engines, *figures(layer["predicted"])]
+
+    headings = ["op", ">MACs", "engine", *_FIGURES]
+    print_table(["layer", *headings], map(row, report["layers"]))
+    if report["worst"]:
+        layers = {layer["layer"]: layer for layer in report["layers"]}
+        print()
+        print_table(["worst layers", *headings], (row(layers[name]) for name in report["worst"]))
+    print()
+    totals = {**report["engines"], "total": report["predicted"]}
+    print_table([report["target"], *_FIGURES], ([name, *figures(p)] for name, p in totals.items()))
+    print("\n* Predicted by the vendor's compiler, not measured. A blank is a figure it omits.")
+    if not report["engines"]:
+        print("This driver lists no jobs; profile on the emulator, which `vx sdk install` fetches.")
+    if not all(layer["certain"] for layer in report["layers"]):
+        print("? The driver does not say which layer a job serves, and this match is doubtful.")
+    if report["measured_ms"] is not None:
+        print(f"Measured on this board: {report['measured_ms']:.3f} ms a run.")

@@ -1,0 +1,222 @@
+"""`vx.compare`: the simulator against another implementation, layer by layer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+import numpy.typing as npt
+
+from vx._context import Context
+from vx._core.errors import GraphError, UnsupportedError, blame
+from vx._core.graph import Graph
+from vx._core.program import Program, Value
+from vx._core.schedule import find_writers
+from vx._core.spec import TensorSpec, transpose_array
+from vx._core.targets import Target
+from vx._core.tensor import Tensor, _checked_copy
+from vx._core.types import Array, invert
+from vx._frontend.importer import InputShapes
+from vx._passes.lowering import Location, trace
+from vx._tools.difference import Difference, measure
+from vx._tools.inputs import random_input
+from vx._tools.layers import LayerName, crossing_tensors, find_layers, layer_of, split_label
+from vx._tools.models import PathLike, open_graph
+from vx._tools.progress import progress_bar
+from vx._tools.runtimes import OnnxRuntime, TFLite
+from vx._tools.taps import run_on_driver, safe_to_expose, simulate
+
+_RUNTIMES: dict[str, type[TFLite | OnnxRuntime]] = {"tflite": TFLite, "onnxruntime": OnnxRuntime}
+
+
+class LayerComparison(LayerName):
+    tensor: str
+    includes: list[str]
+    isolated: Difference
+    cumulative: Difference
+    passed: bool
+
+
+class Comparison(TypedDict):
+    against: str
+    target: str
+    tolerance: float
+    layers: list[LayerComparison]
+    first_failure: str | None
+    notes: list[str]
+
+
+def compare(
+    model: PathLike | Graph,
+    inputs: Sequence[npt.ArrayLike] | None = None,
+    *,
+    against: str,
+    tolerance: float = 1,
+    target: str | None = None,
+    input_shapes: InputShapes | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """Hold each layer of the simulator against "tflite", "onnxruntime" or "driver".
+
+    `inputs` has an array for each of the model's inputs; the default is seeded noise. A layer
+    passes if, given the other side's inputs, it is at most `tolerance` steps from its output.
+    The result is what `vx compare --json` prints.
+    """
+    if not 0 <= tolerance < float("inf"):
+        raise UnsupportedError(f"the tolerance is {tolerance}; give 0 or more steps")
+    graph, runtime = _open(model, against, target, input_shapes)
+    chip = Context("sim", graph.context.target)._options.target
+    lowered, locations = trace(graph)
+    program, given = lowered.program, _checked_inputs(graph, inputs)
+    feeds = [(graph._initial_state | given)[tensor] for tensor in lowered.inputs]
+    crossing = crossing_tensors(graph)
+    notes = ["The inputs were noise; real ones say more."] if inputs is None else []
+
+    with progress_bar(progress, total=3 if runtime else 4, unit="run") as bar:
+        if runtime:
+            found = runtime.run(list(given.values()))
+            expected, tensors = _as_values(found, locations, notes)
+            bar.update()
+        else:
+            tensors = {at.value: t for t, at in reversed(locations.items()) if t in crossing}
+            expected = _ask_driver(graph, program, feeds, list(tensors), notes, bar.update)
+        isolated = _differences(program, feeds, chip, expected, isolate=True)
+        bar.update()
+        cumulative = _differences(program, feeds, chip, expected, isolate=False)
+
+    headings = {layer.name: layer.heading for layer in find_layers(program)}
+    writers, covered = find_writers(graph), _layers_behind(program, isolated)
+    layers: list[LayerComparison] = []
+    for value, difference in isolated.items():
+        writer = writers[tensors[value]]
+        name = layer_of(writer)
+        layers.append(
+            {
+                **headings.get(name, LayerName(layer=name, op=type(writer).__name__)),
+                "tensor": tensors[value].name,
+                "includes": [other for other in covered[value] if other != name],
+                "isolated": difference,
+                "cumulative": cumulative[value],
+                "passed": difference["largest"] is not None and difference["largest"] <= tolerance,
+            }
+        )
+    return {
+        "against": against,
+        "target": chip.name,
+        "tolerance": tolerance,
+        "layers": layers,
+        "first_failure": next((layer["layer"] for layer in layers if not layer["passed"]), None),
+        "notes": notes,
+    }
+
+
+def _open(
+    model: PathLike | Graph, against: str, target: str | None, input_shapes: InputShapes | None
+) -> tuple[Graph, TFLite | OnnxRuntime | None]:
+    if against == "driver":
+        return open_graph(model, "driver", target, input_shapes), None
+    if against not in _RUNTIMES:
+        raise UnsupportedError(
+            f"cannot compare against {against!r}; use one of {', '.join(_RUNTIMES)}, driver"
+        )
+    if isinstance(model, Graph):
+        raise UnsupportedError(f"{against} cannot run a Graph; give the path of the model's file")
+    runtime = _RUNTIMES[against](Path(model), Context("sim", target), input_shapes)
+    return runtime.graph, runtime
+
+
+def _checked_inputs(graph: Graph, inputs: Sequence[npt.ArrayLike] | None) -> dict[Tensor, Array]:
+    if inputs is None:
+        generator = np.random.default_rng(0)
+        return {tensor: random_input(tensor.spec, generator) for tensor in graph.inputs}
+    if not isinstance(inputs, Sequence) or len(inputs) != len(graph.inputs):
+        names = ", ".join(repr(tensor.name) for tensor in graph.inputs)
+        raise GraphError(f"inputs must be a list with one array for each of {names}")
+    checked = {}
+    for tensor, data in zip(graph.inputs, inputs, strict=True):
+        with blame(tensor):
+            checked[tensor] = _checked_copy(data, tensor.spec)
+    return checked
+
+
+def _as_values(
+    found: Mapping[Tensor, Array], locations: Mapping[Tensor, Location], notes: list[str]
+) -> tuple[dict[Value, Array], dict[Value, Tensor]]:
+    """A runtime's tensors as the program stores them, and the first tensor behind each value."""
+    expected: dict[Value, Array] = {}
+    tensors: dict[Value, Tensor] = {}
+    for tensor, location in locations.items():
+        value = location.value
+        if tensor not in found or value in expected:
+            continue
+        array = found[tensor]
+        if array.size != tensor.spec.size:
+            problem = f"{tensor.name!r} has shape {tensor.spec.array_shape}, not {array.shape}"
+            if tensor in tensor.graph.outputs:
+                raise UnsupportedError(f"in vx, {problem}; please report this as a bug in vx")
+            notes.append(f"In vx, {problem}, so it is left out.")
+            continue
+        stored = _stored(array, tensor.spec).reshape(tensor.spec.array_shape or (1,))
+        arranged = transpose_array(stored, invert(location.perm))
+        expected[value], tensors[value] = arranged.reshape(value.spec.array_shape), tensor
+    return expected, tensors
+
+
+def _stored(array: Array, spec: TensorSpec) -> Array:
+    is_real = array.dtype.kind == "f" and spec.quantization
+    return spec.quantize(array) if is_real else array.astype(spec.dtype, copy=False)
+
+
+def _ask_driver(
+    graph: Graph,
+    program: Program,
+    feeds: Sequence[Array],
+    wanted: Sequence[Value],
+    notes: list[str],
+    advance: Callable[[], object],
+) -> dict[Value, Array]:
+    """The untouched program is the one that users run, so it vouches for the exposed one."""
+    options = graph.context._options
+    untouched = run_on_driver(program, feeds, options)
+    advance()
+    exposed = safe_to_expose(program, wanted, options.target)
+    seen = run_on_driver(program, feeds, options, exposed) if exposed else untouched
+    advance()
+    if all(array.tobytes() == seen[value].tobytes() for value, array in untouched.items()):
+        return seen
+    notes.append("Reading inner tensors changed the driver's outputs, so only those are compared.")
+    return untouched
+
+
+def _differences(
+    program: Program,
+    feeds: Sequence[Array],
+    target: Target,
+    expected: Mapping[Value, Array],
+    *,
+    isolate: bool,
+) -> dict[Value, Difference]:
+    """In running order. With `isolate`, each layer goes on from the other side's values."""
+    differences = {}
+
+    def tap(value: Value, array: Array) -> Array:
+        if value not in expected:
+            return array
+        differences[value] = measure(
+            array.reshape(expected[value].shape), expected[value], value.spec
+        )
+        return expected[value] if isolate else array
+
+    simulate(program, feeds, target, tap)
+    return differences
+
+
+def _layers_behind(program: Program, rows: Mapping[Value, object]) -> dict[Value | None, list[str]]:
+    """For each value, the layers that have worked on it since the last values that have a row."""
+    behind: dict[Value | None, list[str]] = {}
+    for node in program.nodes:
+        names = [name for x in node.inputs if x and x not in rows for name in behind.get(x, ())]
+        if not (name := split_label(node.label)[1]).startswith("layout of "):
+            names.append(name)
+        behind |= {y: list(dict.fromkeys(names)) for y in node.outputs}
+    return behind

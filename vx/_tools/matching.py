@@ -1,0 +1,168 @@
+"""Find the node that each of the driver's jobs serves, where the driver does not say.
+
+The driver reorders, fuses, drops and adds nodes, but it keeps the flow of data. So a group of jobs
+is sought just downstream of the nodes that its parents were matched to, by kind and by size.
+"""
+
+import math
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from vx._core.program import Node, Program, Value
+from vx._tools.layers import WEIGHTED
+from vx.ffi._profile import Job
+
+_ON_THE_CORE = (*WEIGHTED, "ADD", "SUBTRACT", "MULTIPLY", "POOL", "REDUCE", "MATRIXMUL")
+_KINDS_BY_WORD = {
+    "TRANS": ("PERMUTE",),
+    "CONVERT|COPY": ("DATACONVERT", "CAST"),
+    "POOL|MEAN": ("POOL", "REDUCE"),
+    "ACTIVATION": ("RELU", "RELU1", "RELU6", "RELUN", "CLIP", "LEAKY_RELU", "SIGMOID", "TANH"),
+    "ADD|ELTWISE": ("ADD", "SUBTRACT", "MULTIPLY", "DIVIDE"),
+    "MUL|GEMM": ("MULTIPLY", "MATRIXMUL"),
+}
+"""Words in the driver's names that are not simply the node's kind."""
+_FUSED_BEHIND = ("RELU", "POOL")
+
+
+@dataclass(frozen=True)
+class Match:
+    node: Node
+    jobs: Sequence[Job]
+    certain: bool
+
+
+def match_jobs(program: Program, jobs: Sequence[Job]) -> list[Match]:
+    """Every job is in one match. A node that has none is fused into another, or costs nothing."""
+    groups: defaultdict[str, list[Job]] = defaultdict(list)
+    for job in jobs:
+        groups[job.group].append(job)
+    matcher = _Matcher(program)
+    for group in groups.values():
+        matcher.place(group)
+    return matcher.matches
+
+
+class _Matcher:
+    def __init__(self, program: Program) -> None:
+        self.matches: list[Match] = []
+        self._program = program
+        self._places = {node: place for place, node in enumerate(program.nodes)}
+        self._readers: defaultdict[Value | None, list[Node]] = defaultdict(list)
+        for node in program.nodes:
+            for value in dict.fromkeys(filter(None, node.inputs)):
+                self._readers[value].append(node)
+        self._taken: set[Node] = set()
+        self._reached: dict[int, set[Node | None]] = {}
+        """For each job, the last nodes whose work is done after it. None stands for the inputs."""
+        self._guessed: set[int] = set()
+        """Jobs on one of several branches that look alike."""
+        self._rivals: set[Node] = set()
+
+    def place(self, jobs: Sequence[Job]) -> None:
+        parents = {parent for job in jobs for parent in job.parents if parent in self._reached}
+        sources = {node for parent in parents for node in self._reached[parent]} or {None}
+        nearby = self._downstream(sources)
+        told = jobs[0].node
+        if told is not None and told < len(self._program.nodes):
+            self._record(jobs, self._program.nodes[told], certain=True)
+            return
+        ranks = {
+            node: rank for node, hops in nearby.items() if (rank := self._rank(jobs, node, hops))
+        }
+        if not ranks:  # a step that the driver has added, such as a change of type
+            done = sorted(filter(None, sources), key=self._places.__getitem__)
+            helped = done[-1] if done else next(iter(nearby), self._program.nodes[0])
+            self.matches.append(Match(helped, jobs, certain=_converts(jobs)))
+            self._reached |= {job.number: sources for job in jobs}
+            return
+        best = min(ranks.values())
+        node, *rivals = sorted((n for n in ranks if ranks[n] == best), key=self._places.__getitem__)
+        follows_guess = len(parents) == 1 and parents <= self._guessed
+        guessed = bool(rivals) or node in self._rivals or follows_guess
+        self._rivals.update(rivals)
+        if guessed:
+            self._guessed.update(job.number for job in jobs)
+        self._record(jobs, node, certain=not (guessed or any(best[:2])))
+
+    def _record(self, jobs: Sequence[Job], node: Node, certain: bool) -> None:
+        self.matches.append(Match(node, jobs, certain))
+        self._taken.add(node)
+        self._reached |= {job.number: {node} for job in jobs}
+
+    def _downstream(self, sources: Iterable[Node | None]) -> dict[Node, int]:
+        """Free nodes, and how far off each is. The way leads through those that may have no job."""
+        found: dict[Node, int] = {}
+        pending = deque((node, 0) for node in sources)
+        while pending:
+            source, hops = pending.popleft()
+            for node in self._followers(source):
+                if node not in found and node not in self._taken:
+                    found[node] = hops
+                    if node.kind not in WEIGHTED:
+                        pending.append((node, hops + 1))
+        return found
+
+    def _followers(self, node: Node | None) -> Iterator[Node]:
+        for value in node.outputs if node else self._program.inputs:
+            yield from self._readers[value]
+
+    def _rank(self, jobs: Sequence[Job], node: Node, hops: int) -> tuple[int, ...] | None:
+        """Lower is likelier. The first two say whether the kind and the size disagree."""
+        named, shape = _is_named(jobs, node.kind), jobs[-1].output_shape
+        sized = math.prod(shape) in self._sizes(node)
+        if node.kind in WEIGHTED:
+            possible = named or (sized and not jobs[-1].operator)
+        else:
+            possible = sized and (named or not (_converts(jobs) or node.kind == "RESHAPE2"))
+        if not possible:
+            return None
+        sizes = [value.spec.size for value in node.inputs if value and value.data is None]
+        fed = math.prod(jobs[0].input_shape) in (*sizes, sum(sizes))
+        shaped = _without_ones(shape) == _without_ones(node.output.spec.shape)
+        parents = {p for job in jobs for p in job.parents} - {job.number for job in jobs}
+        joins = (len(sizes) > 1) != (len(parents) > 1)
+        return (
+            not sized,
+            not named,
+            not fed,
+            not shaped,
+            not _has_kernel(jobs[-1], node),
+            joins,
+            hops,
+        )
+
+    def _sizes(self, node: Node) -> Iterator[int]:
+        """The sizes of the node's results, and of those of the nodes that the core takes over."""
+        yield from (value.spec.size for value in node.outputs if value)
+        last = node
+        while node.kind in WEIGHTED and len(readers := list(self._followers(last))) == 1:
+            (last,) = readers
+            if last.kind not in _FUSED_BEHIND:
+                return
+            yield last.output.spec.size
+
+
+def _is_named(jobs: Sequence[Job], kind: str) -> bool:
+    name = jobs[-1].operator.upper()
+    if re.search("CONV(?!ERT)|FULLY", name):  # its layer's name lists all that it might have fused
+        return kind in _ON_THE_CORE
+    by_word = (kinds for word, kinds in _KINDS_BY_WORD.items() if re.search(word, name))
+    spelt_out = kind.replace("_", "").rstrip("2") in name.replace("_", "")
+    return spelt_out or any(kind in kinds for kinds in by_word)
+
+
+def _has_kernel(job: Job, node: Node) -> bool:
+    """A shader has no kernel of its own, but reads the image as rows that are as long as one."""
+    volume = math.prod(job.kernel_shape) or job.input_shape[0]
+    return node.kind in WEIGHTED and math.prod(node.input(1).spec.shape[:-1]) == volume
+
+
+def _converts(jobs: Sequence[Job]) -> bool:
+    return "TensorCopy" in jobs[-1].operator
+
+
+def _without_ones(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]

@@ -1,0 +1,21 @@
+"""What the tools accept as a model."""
+
+import os
+from typing import TypeAlias
+
+from vx._core.graph import Graph
+from vx._frontend.importer import InputShapes
+from vx._load import load
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def open_graph(
+    model: PathLike | Graph, backend: str, target: str | None, input_shapes: InputShapes | None
+) -> Graph:
+    if not isinstance(model, Graph):
+        return load(model, backend, target, input_shapes=input_shapes)
+    if target or input_shapes:
+        raise TypeError("a Graph has its own target and shapes; give those only with a path")
+    model._check_open()
+    return model

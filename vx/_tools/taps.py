@@ -1,0 +1,79 @@
+"""Read a program's inner values from either backend, without changing how they are computed."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import TypeAlias
+
+from vx._core.backend import Options, load_driver
+from vx._core.program import Program, Value
+from vx._core.targets import Target
+from vx._core.types import Array, TensorAttribute
+from vx._passes.segments import Segment, compile_in_segments, run_on_host, split
+from vx.sim._claims import assess
+from vx.sim._fusion import jobs_of
+from vx.sim._plan import Plan
+
+Tap: TypeAlias = Callable[[Value, Array], Array]
+"""Receives a value's stored contents, and returns what its readers get instead."""
+
+
+def simulate(program: Program, inputs: Sequence[Array], target: Target, tap: Tap) -> None:
+    stored: dict[Value | None, Array] = dict(zip(program.inputs, inputs, strict=True))
+    for part in split(program):
+        if isinstance(part, Segment):
+            results = _simulate_segment(part, [stored[x] for x in part.inputs], target, tap)
+            stored.update(zip(part.outputs, results, strict=True))
+        else:
+            stored |= {y: tap(y, array) for y, array in run_on_host(part, stored).items() if y}
+
+
+def _simulate_segment(
+    segment: Segment, inputs: Sequence[Array], target: Target, tap: Tap
+) -> list[Array]:
+    outer = dict(zip(segment.program.outputs, segment.outputs, strict=True))
+    with closing(Plan(segment.program, target)) as plan:
+        return plan.run(inputs, lambda value, array: tap(outer.get(value, value), array))
+
+
+def run_on_driver(
+    program: Program, inputs: Sequence[Array], options: Options, exposed: Sequence[Value] = ()
+) -> dict[Value, Array]:
+    """The program's outputs, and the transient values `exposed`."""
+    with closing(compile_in_segments(_expose(program, exposed), load_driver(), options)) as graph:
+        return dict(zip((*program.outputs, *exposed), graph.run(inputs), strict=True))
+
+
+def safe_to_expose(program: Program, values: Sequence[Value], target: Target) -> list[Value]:
+    """Those of `values` that can be outputs with no change in what the driver fuses, or where."""
+    expected = _decisions(program, target)
+    safe: list[Value] = []
+    pending = [[value for value in values if value.is_transient]]
+    while pending:
+        some = pending.pop()
+        if _decisions(_expose(program, [*safe, *some]), target) == expected:
+            safe += some
+        elif half := len(some) // 2:
+            pending += [some[half:], some[:half]]
+    return safe
+
+
+def _decisions(program: Program, target: Target) -> list[object]:
+    """What the simulator knows of the driver's choices, in a form that compares."""
+    decisions: list[object] = []
+    for part in split(program):
+        if isinstance(part, Segment):
+            jobs = jobs_of(part.program, target).values()
+            decisions += [(job.label, job.kind, set(job.params)) for job in jobs]
+            decisions += assess(part.program, target)
+    return decisions
+
+
+def _expose(program: Program, values: Sequence[Value]) -> Program:
+    twins = {v: replace(v, spec=replace(v.spec, attr=TensorAttribute.OUTPUT)) for v in values}
+
+    def swap(some: Sequence[Value | None]) -> tuple[Value | None, ...]:
+        return tuple(value and twins.get(value, value) for value in some)
+
+    nodes = tuple(replace(n, inputs=swap(n.inputs), outputs=swap(n.outputs)) for n in program.nodes)
+    return Program(nodes, program.inputs, (*program.outputs, *twins.values()))
