@@ -10,6 +10,7 @@ from vx._core.tensor import Tensor
 from vx._core.types import Array, DataLayout, DataType, Shape
 from vx.ops._checks import require, require_rank, require_sizes
 from vx.ops._enums import PadType
+from vx.ops._join import Concat, Split
 from vx.ops._layer_types import layer_in_float32, rewrite_layer
 from vx.ops._one_row import OneRowConvolution, row_pad
 from vx.ops._weighted import block_diagonal, check_weights, rearrange_weights
@@ -76,6 +77,12 @@ class DeConv2d(DirectMapOp):
         x, kernel, *bias = inputs
         if self._is_depthwise(kernel.spec) and x.datatype is DataType.FLOAT16:
             return layer_in_float32(self, inputs, outputs[0])  # the driver's result is wrong
+        if x.datatype is DataType.INT16 and is_per_channel(kernel.spec) and x.shape[3] > 1:
+            # The driver computes only the first image of such a batch.
+            like = replace(outputs[0].spec.as_transient_spec(), shape=())
+            images = Split(3, [1] * x.shape[3])(x)
+            Concat(3)(*(self(image, kernel, *bias, out=like) for image in images), out=outputs[0])
+            return True
         if self.group == 1 or self._is_depthwise(kernel.spec):
             return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2])
 
