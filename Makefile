@@ -3,13 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-full lint lint-images images benchmark setup sdk
+.PHONY: demo test test-full test-tflite-runtime lint lint-images images benchmark setup sdk
 
 demo: $(READY)
 	$(BIN)/python examples/digits/classify.py
 
 test: sdk
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+
+# tflite-runtime needs NumPy 1.26, so it has an environment of its own.
+test-tflite-runtime: $(READY)
+	$(PYTHON) -m venv $(VENV)-tflite
+	$(VENV)-tflite/bin/python -m pip install --quiet --editable '.[tflite]' flatbuffers pytest
+	$(VENV)-tflite/bin/pytest $(PYTEST_FLAGS) -m 'not emulator' tests/tflite/test_delegate*.py \
+		tests/test_graph*.py tests/test_native_loops.py
 
 test-full: PYTEST_FLAGS += --full
 test-full: test
@@ -37,9 +44,10 @@ setup: $(READY)
 sdk: $(READY)
 ifeq ($(shell uname -sm),Linux x86_64)
 	-$(BIN)/vx sdk install
+	-$(BIN)/vx sdk install --version 6.33.0
 endif
 
-$(READY): pyproject.toml $(wildcard sim/*.c)
+$(READY): pyproject.toml sim/loops.c vx/tflite/_delegate/shim.c
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@

@@ -16,7 +16,7 @@ os.environ["VX_CACHE_MB"] = "0"
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked slow")
     parser.addoption(
-        "--no-skips", action="store_true", help="fail where ../shared or the emulator is missing"
+        "--no-skips", action="store_true", help="fail a test that lacks something it needs"
     )
 
 
@@ -35,11 +35,20 @@ def pytest_runtest_setup(item):
         try:
             find_installation()
         except vx.DriverError as error:
-            reason = str(error)
-    if reason and item.config.getoption("--no-skips") and platform.machine() == "x86_64":
-        pytest.fail(reason, pytrace=False)
+            reason = f"needs the driver: {error}"
     if reason:
         pytest.skip(reason)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    strict = item.config.getoption("--no-skips") and platform.machine() == "x86_64"
+    if strict and report.skipped and not hasattr(report, "wasxfail"):
+        reason = str(call.excinfo.value)
+        if reason.startswith("needs "):
+            report.outcome, report.longrepr = "failed", f"--no-skips: this test {reason}"
+    return report
 
 
 @pytest.fixture(autouse=True)
