@@ -30,8 +30,6 @@ class Job:
     engine: str
     operator: str
     """The driver's names for the layer and the operation."""
-    node: int | None
-    """The place in the program of the node that it serves, if the driver tells."""
     input_shape: tuple[int, ...]
     output_shape: tuple[int, ...]
     kernel_shape: tuple[int, ...]
@@ -88,7 +86,6 @@ def _job(row: tuple[str, ...], tiles: list[dict[str, str]]) -> Job:
         group=group or first.get("layer_id", f"job {number}"),
         engine=engine,
         operator=f"{first.get('layer_name', '')} {first.get('operation_name', '')}".strip(),
-        node=int(first["uid"]) if first.get("uid", "").isdecimal() else None,
         input_shape=_numbers(input_shape),
         output_shape=_numbers(output_shape),
         kernel_shape=_numbers(kernel_shape),

@@ -91,16 +91,22 @@ def test_the_driver_keeps_the_inputs_of_a_fused_add_to_itself(model, plant):
 
 @pytest.mark.emulator
 @pytest.mark.slow
-def test_inner_tensors_are_left_out_if_reading_them_changes_the_outputs(model, monkeypatch):
+def test_inner_tensors_are_left_out_if_reading_them_changes_the_outputs(graph, monkeypatch):
     """Exposing the inputs of the Add moves it to a shader, which rounds in another way."""
+    first, second = (vx.Quantization.asymmetric(scale, 128) for scale in (0.05, 0.037))
+    x = graph.create_tensor(vx.TensorSpec("uint8", (16, 12, 3, 1), "input", first))
+    weights = np.random.default_rng(0).integers(118, 138, (2, 5, 3, 1, 1), np.uint8)
+    a = vx.ops.Conv2d(name="a")(x, graph.create_constant(weights[0], first), out=first)
+    b = vx.ops.Conv2d(name="b")(x, graph.create_constant(weights[1], first), out=second)
+    graph.mark_output(vx.ops.Add(name="sum")(a, b, out=first))
 
     def everything(program, values, target):
         return [value for value in values if value.is_transient]
 
     monkeypatch.setattr(comparison, "safe_to_expose", everything)
-    report = vx.compare(model, [IMAGE * 2], against="driver", tolerance=0)
-    assert [(row["layer"], row["passed"]) for row in report["layers"]] == [("TFLite node 4", True)]
-    assert "changed the driver's outputs" in report["notes"][0]
+    report = vx.compare(graph, against="driver", tolerance=0)
+    assert [(row["layer"], row["passed"]) for row in report["layers"]] == [("sum", True)]
+    assert "changed the driver's outputs" in report["notes"][-1]
 
 
 def test_onnx_runtime_with_a_host_layer(tmp_path, plant):
@@ -141,6 +147,17 @@ def test_onnx_runtime_on_a_quantized_model(tmp_path):
         ("aq", True),
         ("y", True),
     ]
+
+
+def test_onnx_runtime_is_kept_from_saturating(tmp_path):
+    nodes = [
+        node("QuantizeLinear", "x s z", "xq"),
+        node("QLinearConv", "xq s z w s wz sy z", "y"),
+    ]
+    constants = {"w": np.full((4, 8, 1, 1), 127, np.int8), "wz": np.int8(0), "z": np.uint8(0)}
+    constants |= {"s": np.float32(1 / 255), "sy": np.float32(0.02)}
+    path = write_onnx(tmp_path / "m.onnx", nodes, (1, 8, 3, 5), onnx.TensorProto.UINT8, **constants)
+    assert failures(vx.compare(path, against="onnxruntime")) == []
 
 
 class Page(HTMLParser):

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from vx._passes.lowering import lower
 from vx._tools import profiling
 from vx._tools.matching import match_jobs
 from vx.ffi._installation import find_installation
-from vx.ffi._profile import Job, list_jobs, parse_jobs
+from vx.ffi._profile import Job, parse_jobs
 
 
 def write_branches(context):
@@ -76,16 +75,14 @@ def test_the_command(cli, tmp_path):
 
 @pytest.mark.emulator
 @pytest.mark.slow
-def test_matches_are_those_that_the_older_driver_states(monkeypatch):
+def test_the_older_drivers_log_gives_the_same_engines(monkeypatch):
+    def engines():
+        layers = vx.profile(write_branches(vx.Context()))["layers"]
+        return [(layer["engines"], bool(layer["predicted"]["cycles"])) for layer in layers]
+
+    expected = engines()
     monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(OLD_SDK)))
-    graph = write_branches(vx.Context("driver"))
-    program = lower(graph).program
-    jobs = list_jobs(program, graph.context._options)
-    stated = {job.number: job.node for job in jobs if job.node is not None}
-    matches = match_jobs(program, [replace(job, node=None) for job in jobs])
-    found = {job.number: program.nodes.index(match.node) for match in matches for job in match.jobs}
-    assert len(stated) >= 5
-    assert {number: found[number] for number in stated} == stated
+    assert engines() == expected
 
 
 def test_tiles_add_up_and_missing_figures_stay_blank():
@@ -96,12 +93,7 @@ def test_tiles_add_up_and_missing_figures_stay_blank():
     fields = "abs_op_id:0\nuid:-1\nAXIReadBW: 9\nReadBW: 5\nCycleCount: {}"
     tile = f"**Show Perf**\n{fields}\n**Show Perf End**\n"
     first, second = parse_jobs(table * 2 + tile.format(100) + tile.format(20))
-    assert (first.cycles, first.read_bytes, first.written_bytes, first.node) == (
-        120,
-        10,
-        None,
-        None,
-    )
+    assert (first.cycles, first.read_bytes, first.written_bytes) == (120, 10, None)
     assert (second.engine, second.parents, second.cycles) == ("SH", (0,), None)
 
 
@@ -110,7 +102,7 @@ def test_branches_that_look_alike_are_marked_doubtful(graph):
     graph.mark_output(vx.ops.Add()(vx.ops.Tanh()(x), vx.ops.Sigmoid()(x)))
     shape = (8, 6, 1, 1)
     jobs = [
-        Job(number, str(number), "SH", name, None, shape, shape, (), parents, 1, 1, 1)
+        Job(number, str(number), "SH", name, shape, shape, (), parents, 1, 1, 1)
         for number, (name, parents) in enumerate(
             [("ActivationLayer", ()), ("ActivationLayer", ()), ("TensorAdd", (0, 1))]
         )
@@ -120,6 +112,22 @@ def test_branches_that_look_alike_are_marked_doubtful(graph):
         ("TANH", False),
         ("SIGMOID", False),
         ("ADD", True),
+    ]
+
+
+def test_a_concat_is_copied_in_pieces_between_other_jobs(graph):
+    x = graph.create_tensor(vx.TensorSpec("float32", (8, 6), "input"))
+    graph.mark_output(vx.ops.Concat(0)(x, vx.ops.Tanh()(x)))
+    shape = (8, 6, 1, 1)
+    steps = [("ConcatLayer", ()), ("ActivationLayer", ()), ("ConcatLayer", (1,))]
+    jobs = [
+        Job(number, name, "TP", name, shape, shape, (), parents, 1, 1, 1)
+        for number, (name, parents) in enumerate(steps)
+    ]
+    matches = match_jobs(lower(graph).program, jobs)
+    assert [(m.node.kind, len(m.jobs), m.certain) for m in matches] == [
+        ("TANH", 1, True),
+        ("CONCAT", 2, True),
     ]
 
 

@@ -1,4 +1,4 @@
-"""Find the node that each of the driver's jobs serves, where the driver does not say.
+"""Find the node that each of the driver's jobs serves, which the driver does not say.
 
 The driver reorders, fuses, drops and adds nodes, but it keeps the flow of data. So a group of jobs
 is sought just downstream of the nodes that its parents were matched to, by kind and by size.
@@ -40,7 +40,7 @@ def match_jobs(program: Program, jobs: Sequence[Job]) -> list[Match]:
     for job in jobs:
         groups[job.group].append(job)
     matcher = _Matcher(program)
-    for group in groups.values():
+    for group in sorted(groups.values(), key=lambda group: group[-1].number):
         matcher.place(group)
     return matcher.matches
 
@@ -65,10 +65,6 @@ class _Matcher:
         parents = {parent for job in jobs for parent in job.parents if parent in self._reached}
         sources = {node for parent in parents for node in self._reached[parent]} or {None}
         nearby = self._downstream(sources)
-        told = jobs[0].node
-        if told is not None and told < len(self._program.nodes):
-            self._record(jobs, self._program.nodes[told], certain=True)
-            return
         ranks = {
             node: rank for node, hops in nearby.items() if (rank := self._rank(jobs, node, hops))
         }
@@ -85,10 +81,7 @@ class _Matcher:
         self._rivals.update(rivals)
         if guessed:
             self._guessed.update(job.number for job in jobs)
-        self._record(jobs, node, certain=not (guessed or any(best[:2])))
-
-    def _record(self, jobs: Sequence[Job], node: Node, certain: bool) -> None:
-        self.matches.append(Match(node, jobs, certain))
+        self.matches.append(Match(node, jobs, certain=not (guessed or any(best[:2]))))
         self._taken.add(node)
         self._reached |= {job.number: {node} for job in jobs}
 
@@ -112,7 +105,8 @@ class _Matcher:
     def _rank(self, jobs: Sequence[Job], node: Node, hops: int) -> tuple[int, ...] | None:
         """Lower is likelier. The first two say whether the kind and the size disagree."""
         named, shape = _is_named(jobs, node.kind), jobs[-1].output_shape
-        sized = math.prod(shape) in self._sizes(node)
+        in_pieces = sum(math.prod(job.output_shape) for job in jobs)  # as a Concat is copied
+        sized = not {math.prod(shape), in_pieces}.isdisjoint(self._sizes(node))
         if node.kind in WEIGHTED:
             possible = named or (sized and not jobs[-1].operator)
         else:

@@ -20,6 +20,8 @@ from vx.onnx._open import is_onnx
 from vx.tflite._convert import Conversion
 from vx.tflite._reader import is_tflite, read_model
 
+_INTEGER_OPS = ("QLinear", "QGemm", "MatMulInteger", "ConvInteger")
+
 
 def read_tflite(path: Path) -> bytes:
     data = _read(path)
@@ -89,7 +91,7 @@ class TFLite:
 
 
 class OnnxRuntime:
-    """A model in both vx and ONNX Runtime, which runs each node as it is written."""
+    """A model in both vx and ONNX Runtime. Tensors pair by name."""
 
     def __init__(self, path: Path, context: Context, input_shapes: InputShapes | None) -> None:
         if not is_onnx(path, _read(path)):
@@ -119,10 +121,12 @@ class OnnxRuntime:
 
     def _session(self, model: Any) -> Any:
         options = self._runtime.SessionOptions()
-        options.graph_optimization_level = self._runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
-        # Without this, 8-bit products saturate at 16 bits on x86 processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        levels = self._runtime.GraphOptimizationLevel
+        options.graph_optimization_level, options.log_severity_level = levels.ORT_DISABLE_ALL, 4
+        if any(node.op_type.startswith(_INTEGER_OPS) for node in model.graph.node):
+            # Their products saturate on x86 processors that lack VNNI. The cure is an optimization.
+            options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED
+            options.add_session_config_entry("session.x64quantprecision", "1")
         providers = ["CPUExecutionProvider"]
         return self._runtime.InferenceSession(model.SerializeToString(), options, providers)
 
