@@ -20,7 +20,7 @@ def load(
     signature: str | None = None,
     context: Context | None = None,
 ) -> Graph:
-    """Read a TFLite or ONNX model, or a network binary (`.nb`), which only the driver runs.
+    """Read a TFLite, ONNX or Paddle model, or a network binary (`.nb`), which only the driver runs.
 
     Inputs and outputs keep the file's order, layout and types.
     `input_shapes` maps input names to shapes, as NumPy writes them. `signature` picks one of the
@@ -40,9 +40,13 @@ def _load(
 ) -> Graph:
     """A format is known by its first bytes, and one that has no mark there by the file's suffix."""
     from vx.onnx._open import is_onnx, load_onnx
+    from vx.paddle._open import is_paddle, load_paddle
     from vx.tflite._convert import convert
     from vx.tflite._reader import is_tflite, read_model
 
+    if is_paddle(path):
+        _refuse_signature(signature)
+        return load_paddle(path, context, input_shapes)
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -51,8 +55,12 @@ def _load(
         return import_binary(data, context, input_shapes)
     if is_tflite(data):
         return convert(read_model(data, signature), context, input_shapes)
-    if signature is not None:
-        raise ModelError("only a TFLite model has signatures; leave signature out")
+    _refuse_signature(signature)
     if is_onnx(path, data):
         return load_onnx(path, data, context, input_shapes)
-    raise ModelError("this is not a TFLite or ONNX model; convert it to one")
+    raise ModelError("this is not a TFLite, ONNX or Paddle model; convert it to one")
+
+
+def _refuse_signature(signature: str | None) -> None:
+    if signature is not None:
+        raise ModelError("only a TFLite model has signatures; leave signature out")

@@ -1,0 +1,115 @@
+"""Turn a Paddle program into a graph. A Paddle shape reversed is a vx shape, so no data moves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from vx._context import Context
+from vx._core.errors import UnsupportedError, blame
+from vx._core.graph import Graph
+from vx._core.tensor import Tensor
+from vx._core.types import Array
+from vx._frontend.finish import Output, add_input, finish
+from vx._frontend.importer import Importer, InputShapes
+from vx._frontend.values import Constant, Value, constant
+from vx.paddle._converters import CONVERTERS
+from vx.paddle._converters.table import Call
+from vx.paddle._frozen import thaw
+from vx.paddle._program import Node, Program, damaged
+
+_REFUSED = constant([])
+"""Stands for the result of a refused op."""
+_MAIN_OUTPUTS = ("Out", "Output", "Y", "OutputBox", "X@GRAD")
+
+
+def convert(
+    program: Program,
+    parameters: Mapping[str, Array],
+    context: Context,
+    input_shapes: InputShapes | None,
+) -> Graph:
+    importer = Importer(context, input_shapes)
+    conversion = _Conversion(importer)
+    conversion.values |= {name: Constant(data, name=name) for name, data in parameters.items()}
+    for name, declared in program.inputs.items():
+        shape = [None if size < 0 else size for size in declared.shape]
+        conversion.values[name] = add_input(importer, name, declared.dtype, shape)
+    for node in _needed(thaw(program.nodes), program):
+        conversion.add(node)
+    outputs = []
+    for name, variable in program.outputs:
+        with blame(f"output {name!r}"):
+            outputs.append(
+                Output(name, conversion.read(variable), variable in program.int64_variables)
+            )
+    return finish(importer, outputs)
+
+
+def _needed(nodes: Sequence[Node], program: Program) -> list[Node]:
+    """The ops that some output depends on. Exports keep others, which need no converter."""
+    live, kept = {variable for _, variable in program.outputs}, []
+    for node in reversed(nodes):
+        if any(live.intersection(names) for names in node.outputs.values()):
+            live.update(*node.inputs.values())
+            kept.append(node)
+    return kept[::-1]
+
+
+class _Conversion:
+    def __init__(self, importer: Importer) -> None:
+        self.values: dict[str, Value] = {}
+        """A variable's latest value: old programs write some of them several times."""
+        self._importer = importer
+        self._omitted: dict[str, str] = {}
+        """Outputs that vx does not compute, such as saved statistics, and whose they are."""
+
+    def read(self, name: str) -> Value:
+        if name in self.values:
+            return self.values[name]
+        if name in self._omitted:
+            raise UnsupportedError(f"it reads {self._omitted[name]}, which vx does not compute")
+        raise damaged(f"{name!r} is read before it is written")
+
+    def add(self, node: Node) -> None:
+        tensors = self._importer.graph._tensors
+        known = len(tensors)
+        results = self._results(node)
+        created = dict.fromkeys(tensor for tensor in tensors[known:] if not tensor.is_const_tensor)
+        for number, tensor in enumerate(created):
+            tensor.name = f"{node.where}:{number}"
+        for slot, names in node.outputs.items():
+            if results is None:
+                self.values |= dict.fromkeys(names, _REFUSED)
+            elif slot not in results:
+                self._omitted |= dict.fromkeys(names, f"the output {slot!r} of {node.op}")
+            elif names and len(names) != len(results[slot]):
+                raise damaged(f"{node.op} ({node.where}) has the wrong number of outputs")
+            else:
+                for name, result in zip(names, results[slot], strict=False):
+                    if isinstance(result, Tensor) and result in created:
+                        result.name = name
+                    elif isinstance(result, Constant) and not result.name:
+                        result = replace(result, name=name)
+                    self.values[name] = result
+
+    def _results(self, node: Node) -> dict[str, Sequence[Value]] | None:
+        """The op's outputs, or None if it is refused or follows one that is."""
+        if node.op not in CONVERTERS:
+            self._importer.refuse(node.op, node.where, "vx has no converter for this op")
+            return None
+        read = [self.values.get(name) for names in node.inputs.values() for name in names]
+        if _REFUSED in read:
+            return None
+        try:
+            return self._importer.attempt(node.op, node.where, lambda: self._build(node))
+        # No schema stands between the file and a converter, which may meet any type or size.
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise damaged(f"{node.op} ({node.where}) does not fit its inputs: {error}") from error
+
+    def _build(self, node: Node) -> dict[str, Sequence[Value]]:
+        results = CONVERTERS[node.op](Call(node, self.read))
+        if not isinstance(results, Mapping):
+            results = dict.fromkeys(_MAIN_OUTPUTS, results)
+        return {
+            slot: values if isinstance(values, Sequence) else [values]
+            for slot, values in results.items()
+        }

@@ -1,0 +1,71 @@
+"""Ops that make tensors from attributes and shapes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vx._core.errors import GraphError
+from vx._core.tensor import Tensor
+from vx._frontend.arithmetic import arange, cast
+from vx._frontend.movement import broadcast_to, reshape
+from vx._frontend.values import Value, constant, dtype_of, shape_of
+from vx.paddle._converters.table import Call, converts
+
+_VALUE_LISTS = (
+    "values",
+    "fp32_values",
+    "fp64_values",
+    "int32_values",
+    "int64_values",
+    "bool_values",
+)
+
+
+def _filled(call: Call, shape: Sequence[int], dtype: np.dtype[Any]) -> Value:
+    if min(shape, default=0) < 0:
+        raise GraphError(f"its shape {list(shape)} has a negative size")
+    value = call.optional("ValueTensor") or call.optional("value")
+    if value is None:
+        # The text is exact where the float32 beside it is not.
+        text = call.attribute("str_value", "")
+        is_integer = text.lstrip("-").isdigit()
+        number = int(text) if is_integer else float(text) if text else call.attribute("value", 0)
+        value = constant(number)
+    ones = [1] * len(shape) if isinstance(value, Tensor) else []
+    return broadcast_to(reshape(cast(value, dtype), ones), shape)
+
+
+@converts("fill_constant")
+def fill_constant(call: Call) -> Value:
+    return _filled(call, call.ints("ShapeTensor", "ShapeTensorList", "shape"), call.dtype())
+
+
+@converts("fill_constant_batch_size_like")
+def fill_like_batch(call: Call) -> Value:
+    shape, batch = call.ints("shape"), shape_of(call["Input"])[call.attribute("input_dim_idx", 0)]
+    shape[call.attribute("output_dim_idx", 0)] = batch
+    return _filled(call, shape, call.dtype())
+
+
+@converts("fill_any_like", "fill_zeros_like")
+def fill_like(call: Call) -> Value:
+    return _filled(call, shape_of(call["X"]), call.dtype(default=dtype_of(call["X"])))
+
+
+@converts("assign_value")
+def assign_value(call: Call) -> Value:
+    values = cast(constant(call.numbers(*_VALUE_LISTS)), call.dtype())
+    return reshape(values, call.attribute("shape", shape_of(values)))
+
+
+@converts("shape", "shape64")
+def shape(call: Call) -> Value:
+    return constant(shape_of(call["Input"]), np.int32 if call.op == "shape" else np.int64)
+
+
+@converts("range")
+def range_(call: Call) -> Value:
+    """Its limits are constant."""
+    start, end, step = (call.number(slot) for slot in ("Start", "End", "Step"))
+    return arange(start, end, step, dtype_of(call["Start"]))

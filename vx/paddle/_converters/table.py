@@ -1,0 +1,112 @@
+"""The table of converters, and what each of them receives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from vx._core.errors import GraphError, UnsupportedError
+from vx._frontend.movement import transpose
+from vx._frontend.values import Value, rank_of, static
+from vx.paddle._program import Node, numpy_dtype
+
+Values: TypeAlias = Value | Sequence[Value]
+Results: TypeAlias = Mapping[str, Values]
+Converter: TypeAlias = Callable[["Call"], Values | Results]
+"""Gives the op's main output, or its outputs by name.
+
+Its docstring, if it has one, gives its limits in the table of supported ops.
+"""
+Function = TypeVar("Function", bound=Converter)
+Item = TypeVar("Item")
+
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converts(*names: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        CONVERTERS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+@dataclass(frozen=True)
+class Call:
+    """An op with its inputs' values. `call["X"]` is an input that has to be there."""
+
+    node: Node
+    read: Callable[[str], Value]
+
+    @property
+    def op(self) -> str:
+        return self.node.op
+
+    def __getitem__(self, slot: str) -> Value:
+        if value := self.optional(slot):
+            return value
+        raise ValueError(f"it has no input {slot}")
+
+    def optional(self, slot: str) -> Value | None:
+        return next(iter(self.several(slot)), None)
+
+    def several(self, slot: str) -> list[Value]:
+        return [self.read(name) for name in self.node.inputs.get(slot, ())]
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        value = self.node.attributes.get(name, default)
+        if value is None:
+            raise ValueError(f"it has no attribute {name}")
+        return value
+
+    def numbers(self, *names: str) -> list[Any]:
+        """A setting that may be a tensor, a list of tensors or an attribute: the first given."""
+        for name in names:
+            if values := self.several(name):
+                return [item for x in values for item in static(x, name).ravel().tolist()]
+            if (value := self.node.attributes.get(name)) not in (None, []):
+                return list(value) if isinstance(value, list) else [value]
+        return []
+
+    def ints(self, *names: str) -> list[int]:
+        return [int(number) for number in self.numbers(*names)]
+
+    def number(self, *names: str, default: float | None = None) -> Any:
+        found = self.numbers(*names)
+        return found[0] if found else self.attribute(names[-1], default)
+
+    def axis(self, *names: str, default: int | None = None) -> int:
+        return int(self.number(*names, "axis", default=default))
+
+    def dtype(self, name: str = "dtype", default: Any = np.float32) -> np.dtype[Any]:
+        given = self.attribute(name, -1)
+        is_unset = given == -1 or str(given).lower().startswith("undefined")
+        return np.dtype(default) if is_unset else numpy_dtype(given)
+
+    def choice(self, name: str, choices: Mapping[str, Item], default: str | None = None) -> Item:
+        chosen = self.attribute(name, default)
+        if chosen not in choices:
+            raise UnsupportedError(f"its {name} is {chosen!r}; vx has {', '.join(choices)}")
+        return choices[chosen]
+
+    @property
+    def is_channels_last(self) -> bool:
+        layout = self.attribute("data_layout", self.attribute("data_format", "NCHW"))
+        return layout in ("NLC", "NHWC", "NDHWC")
+
+    def channels_first(self, slot: str = "X") -> Value:
+        x = self[slot]
+        if rank_of(x) < 2:
+            raise GraphError(f"its input has rank {rank_of(x)}, and so no channels")
+        last = rank_of(x) - 1
+        return transpose(x, [0, last, *range(1, last)]) if self.is_channels_last else x
+
+    def in_own_layout(self, y: Value) -> Value:
+        """Undo `channels_first`."""
+        return transpose(y, [0, *range(2, rank_of(y)), 1]) if self.is_channels_last else y
+
+
+def refuse_if(condition: object, reason: str) -> None:
+    if condition:
+        raise UnsupportedError(reason)

@@ -1,0 +1,78 @@
+"""Find a model's program and parameters, given either of them or their folder."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from vx._context import Context
+from vx._core.errors import ModelError, blame
+from vx._core.graph import Graph
+from vx._core.types import Array
+from vx._frontend.importer import InputShapes
+from vx.paddle._convert import convert
+from vx.paddle._json_program import read_json_program
+from vx.paddle._parameters import read_combined, read_separate
+from vx.paddle._program import Program
+from vx.paddle._protobuf_program import read_protobuf_program
+
+_PROGRAM_SUFFIXES = (".pdmodel", ".json")
+_OLD_PROGRAMS = ("__model__", "model")
+_OLD_PARAMETERS = ("__params__", "params", "__parameters__")
+
+
+def is_paddle(path: Path) -> bool:
+    suffixes = (*_PROGRAM_SUFFIXES, ".pdiparams", ".pdparams")
+    return path.suffix in suffixes or path.name == "__model__" or os.path.isdir(path)  # noqa: PTH112
+
+
+def load_paddle(path: Path, context: Context, input_shapes: InputShapes | None) -> Graph:
+    try:
+        file = _find_program(path)
+        data = file.read_bytes()
+    except OSError as error:
+        raise ModelError(f"{error.strerror}; give the path of a model file") from None
+    with contextlib.nullcontext() if file == path else blame(file.name):
+        program = _read_program(file, data)
+    return convert(program, _read_parameters(file, program), context, input_shapes)
+
+
+def _find_program(path: Path) -> Path:
+    if path.suffix == ".pdparams":
+        raise ModelError(
+            "this is a pickled checkpoint with no program; export the model with paddle.jit.save"
+        )
+    if path.suffix == ".pdiparams":
+        found = [file for file in map(path.with_suffix, _PROGRAM_SUFFIXES) if file.is_file()]
+    elif path.is_dir():
+        found = [file for file in sorted(path.iterdir()) if _is_program(file)]
+    else:
+        return path
+    if not found:
+        raise ModelError(
+            "found no Paddle program (.pdmodel, .json or __model__) there; "
+            "give the path of a model file"
+        )
+    if len({file.stem for file in found}) > 1:
+        raise ModelError(f"it holds several models, {[file.name for file in found]}; name one")
+    return found[0]
+
+
+def _is_program(file: Path) -> bool:
+    if file.suffix == ".json":
+        return file.with_suffix(".pdiparams").is_file()
+    return (file.suffix == ".pdmodel" or file.name in _OLD_PROGRAMS) and file.is_file()
+
+
+def _read_program(file: Path, data: bytes) -> Program:
+    return read_json_program(data) if file.suffix == ".json" else read_protobuf_program(data)
+
+
+def _read_parameters(file: Path, program: Program) -> dict[str, Array]:
+    if not program.parameters:
+        return {}
+    if file.suffix:
+        return read_combined(file.with_suffix(".pdiparams"), program.parameters)
+    for combined in map(file.with_name, _OLD_PARAMETERS):
+        if combined.is_file():
+            return read_combined(combined, program.parameters)
+    return read_separate(file.parent, program.parameters)
