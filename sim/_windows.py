@@ -1,5 +1,6 @@
 """Sliding windows over channel-last images."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from vx._core.types import Array
 from vx.sim._registry import Sizes
+
+_FEW_TAPS = 4
 
 
 def channel_last(x: Array) -> Array:
@@ -44,6 +47,16 @@ class Geometry:
         (step_w, step_h), (gap_w, gap_h) = self.stride, self.dilation
         taps: Array = view[:, ::step_h, ::step_w, :, ::gap_h, ::gap_w]
         return taps.transpose(0, 1, 2, 4, 5, 3)
+
+    def reduce(self, combine: np.ufunc, x: Array, fill: float = 0) -> Array:
+        """Combine the values in each window of (N, H, W, C)."""
+        windows = self.windows(x, fill)
+        for _ in range(2):  # rows first, which are long in memory
+            if windows.shape[3] > _FEW_TAPS:
+                windows = combine.reduce(windows, 3)
+            else:  # NumPy is slow to reduce a short axis
+                windows = functools.reduce(combine, np.moveaxis(windows, 3, 0))
+        return windows
 
     def _span(self, axis: int) -> int:
         return (self.ksize[axis] - 1) * self.dilation[axis] + 1

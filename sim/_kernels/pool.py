@@ -11,7 +11,7 @@ from vx.sim._windows import Geometry, channel_first, channel_last
 def pool(x: Array, *, type: str, ksize: Sizes, stride: Sizes, pad: Sizes) -> Array:
     geometry, image = Geometry(ksize, stride, pad), channel_last(x)
     if type == "VX_NN_POOLING_MAX":
-        return channel_first(geometry.windows(image, fill=image.min()).max((3, 4)))
+        return channel_first(geometry.reduce(np.maximum, image, image.min() if any(pad) else 0))
     count: int | Array = math.prod(ksize)
     if type != "VX_NN_POOLING_AVG":
         count = geometry.windows(np.ones((1, *image.shape[1:3], 1))).sum((3, 4))

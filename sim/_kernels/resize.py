@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 
 from vx._core.program import Node
@@ -37,11 +39,21 @@ def plan_nearest(node: Node, target: Target) -> Step | None:
 
 
 def _interpolate(image: Array, places: Array, axis: int) -> Array:
-    below = np.floor(places)
-    low = image.take(below.astype(np.intp), axis, mode="clip")
-    result = image.take(below.astype(np.intp) + 1, axis, mode="clip")
-    result = result if result.dtype.kind == "f" else result.astype(np.float64)
-    result -= low
-    result *= (places - below).reshape(-1, *[1] * (3 - axis))
-    result += low
+    image = image if image.dtype.kind == "f" else image.astype(np.float64)
+    below, last = np.floor(places), image.shape[axis] - 1
+    near, far = (np.clip(below.astype(np.intp) + offset, 0, last) for offset in (0, 1))
+    fractions = places - below
+    if axis == 2:
+        low, result = image.take(near, axis), image.take(far, axis)
+        result -= low
+        result *= fractions[:, None].repeat(image.shape[3], 1)  # for long inner loops
+        result += low
+        return result
+    # The rows that lie between the same two source rows share their slope.
+    result = np.empty((len(image), len(places), *image.shape[2:]), image.dtype)
+    starts = np.unique(below, return_index=True)[1].tolist()
+    for start, end in itertools.pairwise([*starts, len(places)]):
+        low, rows = image[:, near[start], None], result[:, start:end]
+        np.multiply(image[:, far[start], None] - low, fractions[start:end, None, None], out=rows)
+        rows += low
     return result
