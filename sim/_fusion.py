@@ -1,29 +1,38 @@
 """The driver's rewrites that change results, as marks in the nodes' `params`.
 
-`as_convolution`: an Add or Sub runs on the convolution core, if the driver can have both of its
-inputs written side by side into one buffer.
+A convolution takes over the layer that alone reads it, and rounds once, straight to that layer's
+output. It can take over several in turn:
 
-`relu`: a job on the core takes over the Relu that alone reads it, and requantizes once:
+    x ─ CONV2D ─ ADD(constant) ─ RELU ─ DATACONVERT ─ y     becomes     x ─ CONV2D(addend, relu) ─ y
 
-    x ─ CONV2D ─ transient ─ RELU ─ y     becomes     x ─ CONV2D(relu) ─ y
+    addend          real values, one a channel, that go into the bias
+    relu            the result is floored at zero
+    as_convolution  an Add or Sub runs as a convolution, and so takes over layers too
+    unmeasured      the driver may rewrite the node in a way that is not reproduced
 """
-
-from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 
 from vx._core.program import Node, Program, Value
+from vx._core.spec import is_per_channel
 from vx._core.targets import Target
 from vx._core.types import DataType
-from vx.sim._arithmetic.forms import all_bytes
+from vx.sim._arithmetic.forms import all_bytes, are_bytes, keeps_steps
 from vx.sim._arithmetic.requantize import scale_of
+from vx.sim._jobs import Jobs
+from vx.sim._registry import find_rule
 
+_WEIGHTED = ("CONV2D", "FCL2")
+_MADE_OF_CONVOLUTIONS = ("DECONVOLUTION", "GROUPED_CONV2D", "CONV3D")
+_ROUNDING = ("RELU", "DATACONVERT")
+_FOLDABLE = ("ADD", "SUBTRACT", "MULTIPLY", "DIVIDE", "BATCH_NORM", "LINEAR")
+_PASSIVE = ("RESHAPE2", "PERMUTE", "POOL", "PAD", "PAD2", "STRIDED_SLICE", "DEPTH2SPACE", "RESIZE")
 _ADD_SCALE_RATIO = 20
 _ADD_DEPTH = 8192
 
 
 def fuse(program: Program, target: Target) -> list[Node]:
+    """The nodes to run. One that took over others stands where the first of them stood."""
     return list(dict.fromkeys(jobs_of(program, target).values()))
 
 
@@ -31,56 +40,155 @@ def jobs_of(program: Program, target: Target) -> dict[Node, Node]:
     """For each node, the rewritten node that does its work."""
     rewriter = _Rewriter(program, target)
     for node in program.nodes:
-        if node.kind in ("ADD", "SUBTRACT"):
-            rewriter.place_sum(node)
-        elif node.kind == "RELU":
-            rewriter.absorb_relu(node)
-    return rewriter.jobs
+        rewriter.visit(node)
+    return rewriter.jobs.of
 
 
 class _Rewriter:
     def __init__(self, program: Program, target: Target) -> None:
-        self.jobs = {node: node for node in program.nodes}
+        self.jobs = Jobs(program)
         self._target = target
-        self._inputs = program.inputs
-        self._writers = {value: node for node in program.nodes for value in node.outputs}
-        self._readers: defaultdict[Value | None, list[Node]] = defaultdict(list)
-        for node in program.nodes:
-            for value in node.inputs:
-                self._readers[value].append(node)
+        self._inputs = set(program.inputs)
         self._placed: set[Value] = set()
 
-    def place_sum(self, node: Node) -> None:
+    def visit(self, node: Node) -> None:
+        source = self.jobs.sole_source(node)
+        if source and self._is_unknown_pair(source, node):
+            self.jobs.disclaim(source, node)
+        elif source and node.kind in _ROUNDING:
+            self._offer_rounding(source, node)
+        elif source and node.kind in _FOLDABLE and _takes_constants(source):
+            self._fold_constant(source, node)
+        elif node.kind in ("ADD", "SUBTRACT") and self._target.adds_on_core:
+            self._join_sum(node)
+        elif node.kind in ("ADD", "SUBTRACT"):
+            self._place_sum(node)
+        elif node.kind in ("DATACONVERT", "CONCAT") and self._joins_input_copy(node):
+            self.jobs.disclaim(node)
+
+    def _is_unknown_pair(self, source: Node, node: Node) -> bool:
+        """Whether the driver merges the two, or might, in a way that is not reproduced."""
+        if source.kind in _MADE_OF_CONVOLUTIONS:
+            return node.kind in _FOLDABLE or (node.kind in _ROUNDING and self._rescales(node))
+        if source.kind in ("PAD", "PAD2"):
+            return _folds_padding_wrongly(node)
+        if _is_average(source) and _is_average(node):
+            return True
+        last = self.jobs.members[source][-1]
+        is_twice = len(self.jobs.members[source]) > 1 and last.kind == node.kind == "DATACONVERT"
+        return is_twice and self._rescales(node)
+
+    def _rescales(self, node: Node) -> bool:
+        return all_bytes(node, self._target) and not keeps_steps(node, self._target)
+
+    def _offer_rounding(self, source: Node, node: Node) -> None:
+        """Let a convolution round straight to the output of a Relu or a DataConvert."""
+        marks = {"relu": True} if node.kind == "RELU" else {}
+        if self._takes_rounding(source, node):
+            self.jobs.merge(source, node, **marks)
+            return
+        if not self._rescales(node):
+            return  # then it makes no difference which of them does the work
+        host: Node | None = source
+        between = []
+        while host and host.kind in _PASSIVE and keeps_steps(host, self._target):
+            between.append(host)
+            host = self.jobs.sole_source(host)
+        if not (host and self._takes_rounding(host, node)):
+            return
+        if len(between) == 1 and host.kind == "CONV2D" and _is_transparent(source, node):
+            self.jobs.merge_across(host, source, node, **marks)
+        else:
+            self.jobs.disclaim(host, node)
+
+    def _takes_rounding(self, host: Node, node: Node) -> bool:
+        rule = find_rule(host, self._target)
+        if host.kind not in _WEIGHTED and not (rule and rule.engine == "NN"):
+            return False
+        if host.kind == "FCL2" and host.output.spec.shape[1] > 1:
+            return False  # the driver transposes a batch before and after
+        if node.kind == "RELU":
+            return "relu" not in host.params and not self._is_shader_convolution(host)
+        return all_bytes(node, self._target)
+
+    def _fold_constant(self, host: Node, node: Node) -> None:
+        constants = [(v.spec, v.data) for v in node.inputs if v and v.data is not None]
+        is_known = (
+            (host.kind, node.kind) == ("CONV2D", "ADD")
+            and "addend" not in host.params
+            and are_bytes([host.input(0), *node.inputs, node.output])
+            and constants[0][0].shape == (1, 1, host.output.spec.shape[2], 1)
+        )
+        if is_known:
+            ((spec, data),) = constants
+            self.jobs.merge(host, node, addend=spec.dequantize(data).ravel())
+        else:
+            self.jobs.disclaim(host, node)
+
+    def _is_shader_convolution(self, job: Node) -> bool:
+        per_channel = job.kind in _WEIGHTED and is_per_channel(job.input(1).spec)
+        return per_channel and not self._target.per_channel_on_core
+
+    def _place_sum(self, node: Node) -> None:
+        """The core needs both inputs written side by side into one buffer."""
         buffers = {self._buffer(node.input(0)), self._buffer(node.input(1))}
         movable = all(self._is_internal(value) and value not in self._placed for value in buffers)
         if len(buffers) == 2 and movable and all_bytes(node, self._target) and _suits_core(node):
             self._placed |= buffers
-            self.jobs[node] = _marked(node, "as_convolution")
+            self.jobs.mark(node, as_convolution=True)
+        elif len(buffers) == 1:
+            self.jobs.disclaim(node)
 
-    def absorb_relu(self, relu: Node) -> None:
-        between = relu.input(0)
-        if not between.is_transient or len(self._readers[between]) > 1:
+    def _join_sum(self, node: Node) -> None:
+        """The sum may join a convolution before it, whose result is then never rounded."""
+        a, b = node.input(0), node.input(1)
+        if a.spec.shape != b.spec.shape or not (self._is_internal(a) or self._is_internal(b)):
             return
-        source = self._writers[between]
-        job = self.jobs[source]
-        if "relu" not in job.params and (
-            job.kind in ("CONV2D", "FCL2") or "as_convolution" in job.params
-        ):
-            self.jobs[source] = self.jobs[relu] = replace(
-                _marked(job, "relu"), outputs=relu.outputs
-            )
+        self.jobs.disclaim(node)
+        for host in (self.jobs.sole_writer(a), self.jobs.sole_writer(b)):
+            if host and host.kind in _WEIGHTED:
+                self.jobs.disclaim(host)
 
     def _buffer(self, value: Value) -> Value:
         """A Reshape copies nothing: its output is its input's memory."""
-        writer = self._writers.get(value)
-        if writer and writer.kind == "RESHAPE2" and value.is_transient:
-            return self._buffer(writer.input(0))
-        return value
+        writer = self.jobs.writers.get(value)
+        is_view = writer and writer.kind == "RESHAPE2" and keeps_steps(writer, self._target)
+        return self._buffer(writer.input(0)) if writer and is_view and value.is_transient else value
 
     def _is_internal(self, value: Value) -> bool:
+        return value.is_transient or self._is_copied(value)
+
+    def _is_copied(self, value: Value | None) -> bool:
         """ovxlib copies an int8 input into a transient uint8 tensor, and reads that instead."""
-        is_copied = value in self._inputs and value.spec.datatype is DataType.INT8
-        return value.is_transient or is_copied
+        return value is not None and value in self._inputs and value.spec.datatype is DataType.INT8
+
+    def _joins_input_copy(self, node: Node) -> bool:
+        """The driver makes one shader of that copy and the node."""
+        return self._rescales(node) and any(self._is_copied(value) for value in node.inputs)
+
+
+def _is_average(node: Node) -> bool:
+    return node.kind in ("POOL", "REDUCE") and "MAX" not in node.params["type"]
+
+
+def _folds_padding_wrongly(node: Node) -> bool:
+    """The driver makes a Pad the padding of the window after it, which is not always the same."""
+    if node.kind not in ("CONV2D", "POOL"):
+        return False
+    skips_padding = node.params.get("type") in ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
+    return skips_padding or any(node.params["pad"])
+
+
+def _takes_constants(job: Node) -> bool:
+    return job.kind in _WEIGHTED and "relu" not in job.params
+
+
+def _is_transparent(between: Node, node: Node) -> bool:
+    """Whether the driver is known to move `node` in front of `between`."""
+    if between.kind != "POOL" or node.kind != "RELU":
+        return between.kind == "RESHAPE2"
+    window = [*between.params["ksize"], *between.params["stride"], *between.params["pad"]]
+    return between.params["type"] == "VX_NN_POOLING_MAX" and window == [2, 2, 2, 2, 0, 0, 0, 0]
 
 
 def _suits_core(node: Node) -> bool:
@@ -93,7 +201,3 @@ def _suits_core(node: Node) -> bool:
         and np.float32(1 / _ADD_SCALE_RATIO) <= ratio <= _ADD_SCALE_RATIO
         and abs(a.scale - b.scale) < 1
     )
-
-
-def _marked(node: Node, mark: str) -> Node:
-    return replace(node, params={**node.params, mark: True})

@@ -40,6 +40,8 @@ class Rule:
     name: str
     """The key of its measurements in `claims.json`, and of its section in docs/arithmetic.md."""
     engine: str | None
+    is_approximate: bool
+    """Whether it is known to miss a detail, so that no probe can earn it the claim "exact"."""
     applies: Condition
     plan: Planner
 
@@ -77,12 +79,14 @@ def planner(*kinds: str) -> Callable[[Function], Function]:
     return register
 
 
-def rule(*kinds: str, engine: str | None, when: Condition) -> Callable[[Function], Function]:
+def rule(
+    *kinds: str, engine: str | None, when: Condition, approximate: bool = False
+) -> Callable[[Function], Function]:
     """Register a rule under its function's name. Of two that apply, the earlier one wins."""
 
     def register(function: Function) -> Function:
         for kind in kinds:
-            _rules[kind].append(Rule(function.__name__, engine, when, function))
+            _rules[kind].append(Rule(function.__name__, engine, approximate, when, function))
         return function
 
     return register

@@ -10,7 +10,7 @@ from vx._core.spec import is_per_channel
 from vx._core.targets import Target
 from vx._core.types import Array, DataType
 from vx.sim._arithmetic.accumulate import Dense, Depthwise, exact_dtype
-from vx.sim._arithmetic.forms import are_bytes
+from vx.sim._arithmetic.forms import CORE_KERNEL, are_bytes
 from vx.sim._arithmetic.requantize import (
     CoreRequantizer,
     FloatBias,
@@ -35,22 +35,30 @@ def plan(node: Node, target: Target) -> Step:
 
 
 def _is_per_tensor(node: Node, target: Target) -> bool:
-    return _is_fixed(node) and are_bytes([node.input(0), node.input(1), node.output])
+    return _is_ordinary(node) and are_bytes([node.input(0), node.input(1), node.output])
 
 
 def _is_per_channel(node: Node, target: Target) -> bool:
     w = node.input(1).spec
     symmetric = w.quantization and w.quantization.type is QuantType.SYMMETRIC_PER_CHANNEL
     usual = bool(symmetric) and w.datatype is DataType.INT8
-    return usual and _is_fixed(node) and are_bytes([node.input(0), node.output])
+    return usual and _is_ordinary(node) and are_bytes([node.input(0), node.output])
 
 
 def _core_takes_per_channel(node: Node, target: Target) -> bool:
     return target.per_channel_on_core and _is_per_channel(node, target)
 
 
-def _is_fixed(node: Node) -> bool:
-    return node.input(1).data is not None and node.input(2).data is not None
+def _shader_takes_per_channel(node: Node, target: Target) -> bool:
+    # With unequal strides, the driver's depthwise shader can read the wrong pixels.
+    is_faulty = node.params.get("multiplier") and len(set(node.params["stride"])) > 1
+    return _is_per_channel(node, target) and not is_faulty
+
+
+def _is_ordinary(node: Node) -> bool:
+    weights, bias = node.input(1), node.input(2)
+    is_small = node.kind == "FCL2" or max(weights.spec.shape[:2]) <= CORE_KERNEL
+    return is_small and weights.data is not None and bias.data is not None
 
 
 @rule("CONV2D", "FCL2", engine="NN", when=_is_per_tensor)
@@ -63,7 +71,7 @@ def per_channel_on_the_core(node: Node, target: Target) -> Step:
     return plan(node, target)
 
 
-@rule("CONV2D", "FCL2", engine="SH", when=_is_per_channel)
+@rule("CONV2D", "FCL2", engine="SH", when=_shader_takes_per_channel)
 def per_channel_in_a_shader(node: Node, target: Target) -> Step:
     return plan(node, target)
 
@@ -97,6 +105,8 @@ def _finish(node: Node, target: Target, accumulate: Dense | Depthwise, bias: Arr
     x, w, y = node.input(0).spec, node.input(1).spec, node.output.spec
     relu, bias = node.params.get("relu", False), bias.reshape(-1)
     w_scales = np.array(w.quantization.scales if w.quantization else [1.0])
+    if "addend" in node.params:
+        bias = bias + np.rint(node.params["addend"] / (x.scale * w_scales))
 
     if x.datatype.is_float and y.dtype == np.float32:
         add_bias = FloatBias(bias, 1, y, relu)
@@ -126,3 +136,13 @@ def _finish(node: Node, target: Target, accumulate: Dense | Depthwise, bias: Arr
     multiplier = np.float32(x.scale) * w_scales.astype(np.float32) / np.float32(y.scale)
     in_a_shader = ShaderRequantizer(bias, multiplier, y, relu)
     return lambda image: accumulate(image, in_a_shader)
+
+
+def _is_plain_transposed(node: Node, target: Target) -> bool:
+    usual = _is_per_tensor(node, target) or _is_per_channel(node, target)
+    return usual and node.params["group"] == 1 and tuple(node.params["stride"]) in ((1, 1), (2, 2))
+
+
+@rule("DECONVOLUTION", engine=None, when=_is_plain_transposed)
+def transposed_convolution(node: Node, target: Target) -> None:
+    """Its planner makes plain convolutions of it, as the driver does."""

@@ -1,4 +1,4 @@
-"""Quantized Add, Sub and Multiply."""
+"""Quantized Add, Sub, Multiply and Prelu."""
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from vx.sim._arithmetic.requantize import (
     core_multiplier,
     round_stored,
     scale_of,
+    shader_round,
     unsigned_zero_point,
 )
 from vx.sim._registry import Step, rule
@@ -32,7 +33,10 @@ def add_as_convolution(node: Node, target: Target) -> Step:
     ratio *= _sign(node)
     a_weight, b_weight = np.rint(np.float32(1) / w_scale), np.rint(ratio / w_scale)
     gap = np.float32(unsigned_zero_point(a) - unsigned_zero_point(b))
-    bias = np.rint(gap * ratio / w_scale) - gap * b_weight
+    bias = (
+        np.rint(np.float32(_sign(node)) * gap * scale_of(b) / (scale_of(a) * w_scale))
+        - gap * b_weight
+    )
     multiplier = core_multiplier(a.scale, float(w_scale), y.scale, target)
     requantize = CoreRequantizer(bias, multiplier, y, "relu" in node.params)
 
@@ -52,3 +56,24 @@ def add_in_a_shader(node: Node, target: Target) -> Step:
     a_gain = scale_of(node.input(0).spec) * inverse
     b_gain = scale_of(node.input(1).spec) * inverse * np.float32(_sign(node))
     return lambda a, b: round_stored(a * a_gain + zero_point + b * b_gain, y)
+
+
+@rule("MULTIPLY", engine="SH", when=all_bytes, approximate=True)
+def multiply(node: Node, target: Target) -> Step:
+    """The shader breaks a near tie in a way that is not known."""
+    a, b, y = node.input(0).spec, node.input(1).spec, node.output.spec
+    gain = scale_of(a) / scale_of(y) * scale_of(b) * np.float32(node.params["scale"])
+    return lambda a, b: shader_round(a * b * gain, y)
+
+
+def _has_channel_slopes(node: Node, target: Target) -> bool:
+    x, alpha = node.input(0), node.input(1)
+    by_channel = x.spec.rank == 4 and alpha.spec.shape == (1, 1, x.spec.shape[2], 1)
+    return by_channel and alpha.data is not None and all_bytes(node, target)
+
+
+@rule("PRELU", engine="SH", when=_has_channel_slopes)
+def prelu(node: Node, target: Target) -> Step:
+    alpha_scale, y = scale_of(node.input(1).spec), node.output.spec
+    gain = scale_of(node.input(0).spec) / scale_of(y)
+    return lambda x, alpha: shader_round(np.where(x > 0, x, x * (alpha * alpha_scale)) * gain, y)

@@ -4,9 +4,15 @@ from collections.abc import Iterable
 
 from vx._core.program import Node, Value
 from vx._core.quantization import QuantType
+from vx._core.spec import TensorSpec
 from vx._core.targets import Target
 from vx._core.types import DataType
+from vx.sim._values import step_limits
 
+MOVES = ("CONCAT", "DATACONVERT", "PERMUTE", "RESHAPE2")
+"""Ops that only move values, and whose way of rescaling them is known."""
+CORE_KERNEL = 15
+"""The longest side of a window that the convolution core takes."""
 _BYTES = (DataType.UINT8, DataType.INT8)
 
 
@@ -26,3 +32,13 @@ def are_bytes(values: Iterable[Value | None]) -> bool:
 
 def all_bytes(node: Node, target: Target) -> bool:
     return are_bytes((*node.inputs, *node.outputs))
+
+
+def same_steps(a: TensorSpec, b: TensorSpec) -> bool:
+    """Whether two such tensors hold the same real values."""
+    return a.scale == b.scale and step_limits(a) == step_limits(b)
+
+
+def keeps_steps(node: Node, target: Target) -> bool:
+    y = node.output.spec
+    return all_bytes(node, target) and all(x and same_steps(x.spec, y) for x in node.inputs)

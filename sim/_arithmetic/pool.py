@@ -8,7 +8,7 @@ from vx._core.program import Node
 from vx._core.spec import TensorSpec
 from vx._core.targets import Target
 from vx._core.types import Array
-from vx.sim._arithmetic.forms import all_bytes
+from vx.sim._arithmetic.forms import CORE_KERNEL, all_bytes
 from vx.sim._arithmetic.requantize import (
     CoreRequantizer,
     core_multiplier,
@@ -21,7 +21,7 @@ from vx.sim._registry import Step, rule
 from vx.sim._windows import Geometry, channel_first, channel_last
 
 _WEIGHT = 255
-_CORE_KERNEL = 15  # the longest side that the convolution core takes
+_LARGE_PLANE = 256
 _ONE = np.float32(1)
 
 
@@ -53,7 +53,7 @@ def _fits_the_core(node: Node, target: Target) -> bool:
     if node.kind == "REDUCE" and (x.rank != 4 or sorted(node.params["axis"]) != [0, 1]):
         return False
     window = _window(node)
-    return tuple(window.stride) in ((1, 1), (2, 2)) and max(window.ksize) <= _CORE_KERNEL
+    return tuple(window.stride) in ((1, 1), (2, 2)) and max(window.ksize) <= CORE_KERNEL
 
 
 @rule("POOL", "REDUCE", engine="NN", when=_fits_the_core)
@@ -75,12 +75,42 @@ def _is_global(node: Node, target: Target) -> bool:
     return whole and not any(node.params["pad"]) and _is_average(node, target)
 
 
+def _is_mean(node: Node, target: Target) -> bool:
+    """A mean within the planes, or a global pool so large that the driver makes it one."""
+    x = node.input(0).spec
+    if node.kind == "POOL":
+        return _is_global(node, target) and math.prod(x.shape[:2]) >= _LARGE_PLANE
+    axes = set(node.params["axis"])
+    may_use_the_core = x.rank == 3 and axes == {0} and x.shape[0] <= CORE_KERNEL
+    return _is_average(node, target) and axes <= {0, 1} and not may_use_the_core
+
+
+@rule("POOL", "REDUCE", engine="SH", when=_is_mean)
+def mean_in_a_shader(node: Node, target: Target) -> Step:
+    x, y = node.input(0).spec, node.output.spec
+    axes = tuple(~axis for axis in node.params.get("axis", (0, 1)))
+    count = np.float32(x.size // y.size)
+    zeros = count * unsigned_zero_point(x)
+    gain = _per_element(scale_of(x), count, y)
+    offset = unsigned_zero_point(y) - _per_element(zeros * scale_of(x), count, y)
+
+    def step(steps: Array) -> Array:
+        stored = steps.sum(axes, np.float64, keepdims=True).astype(np.float32) + zeros
+        return round_stored(stored * gain + offset, y).reshape(y.array_shape)
+
+    return step
+
+
+def _per_element(real: np.float32, count: np.float32, y: TensorSpec) -> np.float32:
+    return real * (_ONE / count) / scale_of(y)
+
+
 @rule("POOL", engine="SH", when=_is_global)
 def global_average_in_a_shader(node: Node, target: Target) -> Step:
     x, y = node.input(0).spec, node.output.spec
     count = np.float32(math.prod(x.shape[:2]))
     zeros = count * unsigned_zero_point(x)
-    gain = _ONE / scale_of(y) * (_ONE / count)
+    gain = np.float32(1 / (y.scale * float(count)))
 
     def step(image: Array) -> Array:
         stored = image.sum((2, 3), np.float64, keepdims=True).astype(np.float32) + zeros
@@ -108,23 +138,3 @@ def average_without_padding(node: Node, target: Target) -> Step:
         return channel_first(round_stored(np.floor(stored) if truncates else stored, y))
 
     return step
-
-
-@rule("REDUCE", engine="SH", when=_is_average)
-def mean_in_a_shader(node: Node, target: Target) -> Step:
-    x, y = node.input(0).spec, node.output.spec
-    axes = tuple(~axis for axis in node.params["axis"])
-    count = np.float32(x.size // y.size)
-    zeros = count * unsigned_zero_point(x)
-    gain = _per_element(scale_of(x), count, y)
-    offset = unsigned_zero_point(y) - _per_element(zeros * scale_of(x), count, y)
-
-    def step(steps: Array) -> Array:
-        stored = steps.sum(axes, np.float64, keepdims=True).astype(np.float32) + zeros
-        return round_stored(stored * gain + offset, y).reshape(y.array_shape)
-
-    return step
-
-
-def _per_element(real: np.float32, count: np.float32, y: TensorSpec) -> np.float32:
-    return real * (_ONE / count) / scale_of(y)

@@ -1,18 +1,19 @@
 """Activations and rescaling on the tensor processor, whose floats have 16 significant bits."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from vx._core.program import Node
+from vx._core.program import Node, Value
 from vx._core.spec import TensorSpec
 from vx._core.targets import Target
 from vx._core.types import Array
-from vx.sim._arithmetic.forms import all_bytes
+from vx.sim._arithmetic.forms import MOVES, all_bytes, keeps_steps, same_steps
 from vx.sim._arithmetic.requantize import round_stored, unsigned_zero_point
-from vx.sim._registry import Step, rule
+from vx.sim._registry import Step, plan_step, rule
 from vx.sim._values import step_limits
 
 _FLOAT_BITS = 16
@@ -60,13 +61,23 @@ def rectifier_from_a_table(node: Node, target: Target) -> Step:
     return _look_up(x, _scaled(steps, x.scale / y.scale, y))
 
 
-@rule("DATACONVERT", engine=None, when=_fits)
+def _rescales(node: Node, target: Target) -> bool:
+    return _fits(node, target) and not keeps_steps(node, target)
+
+
+@rule(*MOVES, engine="TP", when=_rescales)
 def rescale(node: Node, target: Target) -> Step:
-    return rescaler(node.input(0).spec, node.output.spec)
+    """Each input is brought to the output's scale, and then only moves."""
+    y = node.output.spec
+    inputs = [value for value in node.inputs if value]
+    rescalers = [_rescaler(x.spec, y) for x in inputs]
+    alike = tuple(Value(x.name, replace(y, shape=x.spec.shape)) for x in inputs)
+    move = plan_step(replace(node, inputs=alike), target)
+    return lambda *held: move(*(f(x) for f, x in zip(rescalers, held, strict=True)))
 
 
-def rescaler(x: TensorSpec, y: TensorSpec) -> Callable[[Array], Array]:
-    if x.scale == y.scale and step_limits(x) == step_limits(y):
+def _rescaler(x: TensorSpec, y: TensorSpec) -> Callable[[Array], Array]:
+    if same_steps(x, y):
         return lambda steps: steps
     return _look_up(x, _scaled(_every_step(x), x.scale / y.scale, y))
 

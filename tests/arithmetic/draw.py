@@ -14,16 +14,16 @@ _ROUND_RATIOS = (1, 1, 1 / 2, 2 / 3, 3 / 2, 2)
 class Draw:
     """One probe's graph under construction, and the data for its inputs.
 
-    Odd variants are int8 and even ones uint8. Half have round scales, which put many results on
-    a tie, where the order of float operations shows.
+    Half of the variants are int8 and half uint8. Half have round scales, which put many results
+    on a tie, where the order of float operations shows.
     """
 
     def __init__(self, graph, family, variant):
         self.graph, self.variant, self.data = graph, variant, []
-        self.datatype = "int8" if variant % 2 else "uint8"
-        self._round = variant % 4 < 2
         # Unlike Generator, RandomState promises the same numbers in every NumPy release.
         self.random = np.random.RandomState(zlib.crc32(f"{family}-{variant}".encode()))
+        self.datatype = self.pick("int8", "uint8")
+        self._round = self.pick(True, False)
 
     def pick(self, *choices):
         return choices[self.random.randint(len(choices))]
@@ -67,9 +67,14 @@ class Draw:
     def centred_input(self, shape=None):
         return self.input(shape, zero_point=self.size(110, 145))
 
-    def weighted(self, op, x, shape, channel_dim, per_channel=False):
-        """Apply `op` with random weights of `shape`, a bias, and an output that seldom clips."""
-        channels, scale = shape[channel_dim], self.scale() / 8
+    def weighted(self, op, x, shape, channel_dim, per_channel=False, near=None):
+        """Apply `op` with random weights of `shape`, a bias, and an output that seldom clips.
+
+        The output's scale is about `near`, or else the input's.
+        """
+        channels = shape[channel_dim]
+        spread = 100 * math.isqrt(math.prod(shape) // channels)
+        scale = self.scale((near or x.spec.scale) / x.spec.scale / spread)
         if per_channel:
             scales = [self.scale(scale) for _ in range(channels)]
             quantization = vx.Quantization.per_channel(channel_dim, scales)
@@ -79,11 +84,10 @@ class Draw:
             spec = self.spec(scale, middle, shape, "constant")
         weights = self.graph.create_tensor(spec, self.stored(spec))
         bias = self.random.randint(-9000, 9000, channels).astype(np.int32)
-        spread = 100 * math.isqrt(spec.size // channels)
         out = self.spec(self.scale(x.spec.scale * scale * spread), self.size(90, 165))
         return op(x, weights, self.graph.create_constant(bias), out=out)
 
-    def pointwise(self, x, per_channel=False):
+    def pointwise(self, x, near=None):
         """A 1x1 convolution that keeps the shape."""
         depth = x.shape[2]
-        return self.weighted(ops.Conv2d(), x, (1, 1, depth, depth), 3, per_channel)
+        return self.weighted(ops.Conv2d(), x, (1, 1, depth, depth), 3, near=near)

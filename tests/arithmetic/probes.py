@@ -3,16 +3,17 @@
 import numpy as np
 
 import vx
+from tests.arithmetic import chains
 from tests.arithmetic.draw import Draw
 from vx import ops
 
-FAMILIES = {}
-"""The function and the number of variants, by name."""
+FAMILIES = {"chain": (chains.chain, chains.VARIANTS), "fusion": (chains.fusion, range(20))}
+"""The function and its variants, by name."""
 
 
-def family(variants):
+def family(count):
     def register(function):
-        FAMILIES[function.__name__] = (function, variants)
+        FAMILIES[function.__name__] = (function, range(count))
         return function
 
     return register
@@ -45,24 +46,49 @@ def _connect(draw, per_channel):
     return draw.weighted(ops.FullyConnected(), x, (features, draw.size(2, 200)), 1, per_channel)
 
 
-@family(24)
+@family(16)
 def convolution(draw):
     return _convolve(draw, draw.centred_input(), per_channel=False)
 
 
-@family(24)
+@family(12)
 def per_channel_convolution(draw):
     return _convolve(draw, draw.centred_input(), per_channel=True)
 
 
-@family(12)
+@family(8)
 def fully_connected(draw):
     return _connect(draw, per_channel=False)
 
 
-@family(8)
+@family(4)
 def per_channel_fully_connected(draw):
     return _connect(draw, per_channel=True)
+
+
+@family(8)
+def fully_connected_fusion(draw):
+    x = draw.centred_input((64, (1, 6)[draw.variant % 2]))
+    y = draw.weighted(ops.FullyConnected(), x, (64, 100), 1)
+    return (ops.Relu(), ops.DataConvert())[draw.variant // 4](y, out=draw.out(y.spec.scale / 3))
+
+
+@family(14)
+def large_layer(draw):
+    """Sizes at which the driver might split a layer, or move it to another engine."""
+    if draw.variant < 6:
+        features = (2, 257, 1021, 4096, 8191, 16384)[draw.variant]
+        x = draw.centred_input((features, draw.pick(1, 4)))
+        return draw.weighted(ops.FullyConnected(), x, (features, 24), 1)
+    side, stride, dilation, depth = (
+        (15, 1, 1, 2), (11, 4, 1, 3), (3, 1, 6, 2), (1, 1, 1, 300)
+    )[draw.variant % 4]  # fmt: skip
+    is_depthwise, width = draw.variant >= 10, (side - 1) * dilation + 4 * stride
+    op = ops.Conv2d("valid", (stride, stride), (dilation, dilation), int(is_depthwise))
+    shape, channel_dim = (
+        ((side, side, depth, 1), 2) if is_depthwise else ((side, side, depth, 8), 3)
+    )
+    return draw.weighted(op, draw.centred_input((width, width, depth, 1)), shape, channel_dim)
 
 
 def _second_operand(draw, a):
@@ -75,7 +101,7 @@ def _any_shape(draw):
     return draw.pick(image, image, image[:3], (draw.size(30, 90), 11), (1, 1, 300, 1), (500,))
 
 
-@family(32)
+@family(16)
 def add_inputs(draw):
     a = draw.centred_input(_any_shape(draw))
     b = _second_operand(draw, a)
@@ -83,7 +109,7 @@ def add_inputs(draw):
     return op(*draw.pick((a, b), (b, a)), out=draw.out(a.spec.scale + b.spec.scale))
 
 
-@family(24)
+@family(16)
 def add_transients(draw):
     shape = draw.image_shape()
     scales = draw.scale(), draw.scale() * draw.pick(1, 1, 1, 1, 15, 1 / 15)
@@ -91,7 +117,7 @@ def add_transients(draw):
     return draw.pick(ops.Add(), ops.Add(), ops.Sub())(a, b, out=draw.out(sum(scales)))
 
 
-@family(24)
+@family(6)
 def multiply(draw):
     a = draw.centred_input(_any_shape(draw))
     b = _second_operand(draw, a)
@@ -105,7 +131,7 @@ def _pool(draw, kind, x, out):
     return ops.Pool2d(kind, draw.pick("same", "valid"), ksize, stride)(x, out=out)
 
 
-@family(48)
+@family(32)
 def average_pool(draw):
     x = draw.centred_input()
     return _pool(draw, draw.pick("avg", "avg_android"), x, draw.out(x.spec.scale / 2))
@@ -116,14 +142,14 @@ def _planes(draw):
     return draw.centred_input((*sides, draw.size(100, 300), draw.pick(1, 1, 2)))
 
 
-@family(24)
+@family(16)
 def global_pool(draw):
     x = _planes(draw)
     op = ops.Pool2d("avg", ksize=x.shape[:2], stride=draw.pick((1, 1), x.shape[:2]))
     return op(x, out=draw.out(x.spec.scale / 4))
 
 
-@family(24)
+@family(16)
 def mean(draw):
     if draw.pick(True, False):
         x, axes = _planes(draw), (0, 1)
@@ -132,13 +158,13 @@ def mean(draw):
     return ops.ReduceMean(axes, draw.pick(True, False))(x, out=draw.out(x.spec.scale / 4))
 
 
-@family(24)
+@family(10)
 def max_pool(draw):
     x = draw.input()
     return _pool(draw, "max", x, draw.pick(None, draw.out(x.spec.scale)))
 
 
-@family(48)
+@family(30)
 def curve(draw):
     x = draw.centred_input(_any_shape(draw))
     op, scale, zero_point = draw.pick(
@@ -152,14 +178,14 @@ def curve(draw):
     return op(x, out=draw.spec(scale, zero_point))
 
 
-@family(24)
+@family(12)
 def rectifier(draw):
     x = draw.input(_any_shape(draw))
     op = draw.pick(ops.Relu(), ops.LeakyRelu(0.1), ops.LeakyRelu(draw.random.uniform(0, 1)))
     return op(x, out=draw.out(x.spec.scale))
 
 
-@family(16)
+@family(6)
 def prelu(draw):
     x = draw.centred_input()
     return ops.Prelu(2)(
@@ -167,26 +193,26 @@ def prelu(draw):
     )
 
 
-@family(24)
+@family(12)
 def rescale(draw):
     x = draw.input(_any_shape(draw))
     draw.datatype = draw.pick("uint8", "int8")
     return ops.DataConvert()(x, out=draw.pick(draw.out(x.spec.scale), draw.spec(x.spec.scale)))
 
 
-@family(8)
+@family(4)
 def quantize(draw):
     out, spec = draw.spec(draw.scale()), vx.TensorSpec("float32", _any_shape(draw), "input")
     halves = draw.random.randint(-300, 300, spec.array_shape) / 2
     return ops.DataConvert()(draw.feed(spec, np.float32(halves * out.scale)), out=out)
 
 
-@family(4)
+@family(3)
 def dequantize(draw):
     return ops.DataConvert()(draw.input(_any_shape(draw)), out=vx.TensorSpec("float32"))
 
 
-@family(24)
+@family(20)
 def move(draw):
     x = draw.input((12, 10, 8, draw.pick(1, 2)))
     moves = (
@@ -205,7 +231,7 @@ def move(draw):
     return ops.Concat(draw.size(0, 3))(x, ops.Reverse([0])(x))
 
 
-@family(24)
+@family(10)
 def concat(draw):
     a = draw.input(_any_shape(draw))
     op = ops.Concat(draw.size(0, len(a.shape) - 1))
@@ -218,25 +244,33 @@ def _resize(draw, kind):
     return ops.Resize(kind, factor, *flags)(x, out=draw.pick(None, None, draw.out(x.spec.scale)))
 
 
-@family(16)
+@family(8)
 def resize_nearest(draw):
     return _resize(draw, "nearest_neighbor")
 
 
-@family(16)
+@family(8)
 def resize_bilinear(draw):
     return _resize(draw, "bilinear")
 
 
-@family(16)
+@family(8)
+def resize_by_powers_of_two(draw):
+    x, factor = draw.input((draw.size(1, 9), draw.size(1, 9), 3, 1)), draw.pick(2, 2, 4, 8, 16)
+    corners, half_pixel = draw.pick((False, False), (True, False), (False, True))
+    width, height = (max(side - corners, 1) * factor + corners for side in x.shape[:2])
+    return ops.Resize("bilinear", 0, corners, half_pixel, height, width)(x)
+
+
+@family(8)
 def transposed_convolution(draw):
     x, side, step = draw.centred_input(), draw.size(2, 4), draw.size(1, 2)
     op = ops.DeConv2d(pad_type=draw.pick("same", "valid"), stride=(step, step))
     shape = (side, side, x.shape[2], draw.size(2, 8))
-    return draw.weighted(op, x, shape, 3, per_channel=draw.variant >= 8)
+    return draw.weighted(op, x, shape, 3, per_channel=draw.variant >= 4)
 
 
-@family(8)
+@family(3)
 def softmax(draw):
     x = draw.input((draw.pick(2, 10, 12, 100), 20), draw.scale() * 2)
     return ops.Softmax()(x, out=draw.spec(1 / 256, 0))

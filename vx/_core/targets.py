@@ -14,6 +14,9 @@ class Target:
     """Significant bits that the convolution core keeps of a float32 requantizing multiplier."""
     per_channel_on_core: bool = False
     """Whether the convolution core takes per-channel weights. If not, a shader does."""
+    adds_on_core: bool = False
+    """Whether that core can add a tensor to a convolution's result. If not, an Add is a
+    convolution of its own, or runs in a shader."""
 
 
 TARGETS = {
@@ -23,7 +26,9 @@ TARGETS = {
         Target("a311d", "VIPNANOQI_PID0X88", multiplier_bits=16),
         Target("s905d3", "VIPPICO_V3_PID0X99"),
         Target("stm32mp25", "GCNANOULTRA31_VIP2_PID0X15", multiplier_bits=16),
-        Target("t527", "VIP9000NANOSI_PLUS_PID0X10000016", per_channel_on_core=True),
+        Target(
+            "t527", "VIP9000NANOSI_PLUS_PID0X10000016", per_channel_on_core=True, adds_on_core=True
+        ),
         Target("a733", "VIP9000NANODI_PLUS_PID0X1000003B"),
         Target("v853", "VIP9000PICO_PID0XEE"),
     )

@@ -1,0 +1,122 @@
+"""A chip's results on the probes, stored small, and the claims that follow from them.
+
+A result is stored as its CRC-32. Where the simulator differed by a step or two, the differences
+are stored too, so that the chip's result can be rebuilt and checked without the driver.
+"""
+
+import base64
+import json
+import math
+import zlib
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+import vx
+from tests.arithmetic import probes
+from tests.support.paths import ROOT
+from vx._core.backend import load_backend
+from vx._passes.lowering import lower
+from vx.sim._claims import rule_of
+from vx.sim._fusion import fuse
+
+VERSION = 1
+FOLDER = Path(__file__).parent / "recorded"
+CLAIMS = ROOT / "sim" / "claims.json"
+MOST_STEPS = 2  # past this, a rule does not describe the chip
+LEAST_PROBES = 3  # for a claim
+
+
+class Probe:
+    def __init__(self, name):
+        """`name` is the family and the variant, as in "mean-3"."""
+        family, variant = name.split("-")
+        graph, self._data = probes.build(vx.Context("sim"), family, int(variant))
+        self._program = lower(graph).program
+
+    def rules(self, target):
+        """The rule of each job, or None where the simulator claims nothing."""
+        return [rule_of(job, target) for job in fuse(self._program, target)]
+
+    def run(self, backend, target):
+        """All outputs in one array. 8-bit values are widened, so that they can be subtracted."""
+        options = replace(vx.Context(backend, target.name)._options, target=target)
+        executable = load_backend(backend).compile_program(self._program, options)
+        try:
+            flat = np.concatenate([array.ravel() for array in executable.run(self._data)])
+        finally:
+            executable.close()
+        return flat.astype("<f4" if flat.dtype.kind == "f" else "<i2")
+
+
+@dataclass(frozen=True)
+class Result:
+    crc: str
+    differences: str = ""
+    """Empty if there were none, and "far" if they were too large to keep."""
+
+    @classmethod
+    def of(cls, chip, simulated):
+        if np.array_equal(chip, simulated):
+            return cls(crc(chip))
+        if chip.dtype.kind == "f" or np.abs(chip - simulated).max() > MOST_STEPS:
+            return cls(crc(chip), "far")
+        packed = zlib.compress((chip - simulated).astype(np.int8).tobytes(), 9)
+        return cls(crc(chip), base64.b64encode(packed).decode())
+
+    @property
+    def steps(self):
+        return math.inf if self.differences == "far" else int(np.abs(self._unpack()).max())
+
+    def explains(self, simulated):
+        """Whether the chip's result is `simulated` plus the stored differences."""
+        return crc((simulated + self._unpack()).astype(simulated.dtype)) == self.crc
+
+    def _unpack(self):
+        if not self.differences:
+            return np.zeros(1, np.int8)
+        return np.frombuffer(zlib.decompress(base64.b64decode(self.differences)), np.int8)
+
+
+def crc(array):
+    return f"{zlib.crc32(array.tobytes()):08x}"
+
+
+def recorded_chips():
+    return sorted(path.stem for path in FOLDER.glob("*.json"))
+
+
+def read(chip):
+    """Each probe's `Result`, by name."""
+    recording = json.loads((FOLDER / f"{chip}.json").read_text())
+    assert recording["version"] == VERSION
+    return {name: Result(*text.split()) for name, text in recording["probes"].items()}
+
+
+def write(chip, driver, results):
+    texts = {name: f"{r.crc} {r.differences}".strip() for name, r in results.items()}
+    recording = {"version": VERSION, "driver": driver, "probes": texts}
+    (FOLDER / f"{chip}.json").write_text(json.dumps(recording, indent=0) + "\n")
+
+
+def find_claims(rules, results):
+    """The greatest difference for each rule that has earned a claim, given each probe's rules.
+
+    A difference counts against the probe's last rule, unless an earlier one is known to differ.
+    """
+    worst, counts = {}, Counter()
+    for name in sorted(results, key=lambda name: len(rules[name])):
+        if None in rules[name]:
+            continue
+        *earlier, last = rules[name]
+        if not any(rule.is_approximate or worst.get(rule.name) for rule in earlier):
+            least = max(worst.get(last.name, 0), int(last.is_approximate))
+            worst[last.name] = max(least, results[name].steps)
+            counts[last.name] += 1
+    return {
+        name: steps
+        for name, steps in sorted(worst.items())
+        if steps <= MOST_STEPS and counts[name] >= LEAST_PROBES
+    }
