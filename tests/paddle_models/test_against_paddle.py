@@ -63,12 +63,13 @@ def test_batch_norm_and_biases_fold_into_layers(exports, version):
     assert not kinds & {vx.ops.BatchNorm, vx.ops.Add}
 
 
-def check_pp_ocr(name, backend):
+def check_pp_ocr(name, backend, batch=None):
     with np.load(FIXTURES / "ppocr.npz") as samples:
         page, expected = samples[f"{name}.input"].astype(np.float32), samples[name]
-    (output,) = run(MODELS / f"{name}.pdmodel", {"x": page}, backend)
-    assert np.ptp(expected) > 0.05
+    (output,) = run(MODELS / f"{name}.pdmodel", {"x": page[:batch]}, backend)
     sample = output.ravel()[:: 7 if output.size > 100 else 1]
+    expected = expected.reshape(len(page), -1)[:batch].ravel()
+    assert np.ptp(expected) > 0.05
     assert np.abs(sample - expected).max() <= 1e-3 * np.ptp(expected)
 
 
@@ -82,4 +83,4 @@ def test_pp_ocr(name):
 @pytest.mark.shared
 @pytest.mark.emulator
 def test_pp_ocr_on_the_emulator():
-    check_pp_ocr("ppocr_mobile_v2_cls", "driver")
+    check_pp_ocr("ppocr_mobile_v2_cls", "driver", batch=1)

@@ -33,6 +33,22 @@ def test_paddle_1_spellings(load, kind, attributes, shape):
     np.testing.assert_array_equal(y, x.reshape(shape), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("kind", "attributes", "reference"),
+    [
+        ("pow", {"factor": 1.5}, lambda x: x**1.5),
+        ("relu6", {"threshold": 2.0}, lambda x: x.clip(0, 2)),
+        ("fill_zeros_like", {}, np.zeros_like),
+        ("assign", {}, np.copy),
+        ("moving_average_abs_max_scale", {}, np.copy),
+    ],
+)
+def test_old_elementwise_ops(load, kind, attributes, reference):
+    x = np.array([0.5, 1, 3], np.float32)
+    (y,) = load(x.shape, op(kind, X, Y, **attributes))(x)
+    np.testing.assert_allclose(y, reference(x), rtol=1e-6)
+
+
 def test_a_variable_may_be_written_twice(load):
     ops = op("scale", X, Y, bias=-1.0), op("relu", {"X": "y"}, Y)
     assert load([3], *ops)(np.array([0, 1, 3], np.float32))[0].tolist() == [0, 0, 2]
