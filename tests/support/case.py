@@ -14,7 +14,8 @@ EIGHT_BIT = ("uint8", "int8")
 QUANTIZED = (*EIGHT_BIT, "int16")
 USUAL = ("float32", "uint8", "int8", "int16", "float16")
 """A variant names the data's type. int16 is fixed point, and int32 and bool are unquantized.
-"per_channel" is int8 with a scale for each of the weights' output channels."""
+"per_channel" is int8 with a scale for each of the weights' output channels.
+"affine_int16" has a free scale."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class Trial:
 
 def calibrate(real, variant, channel_axis=None):
     """A spec of the variant's type whose range just holds `real`."""
-    datatype = vx.DataType("int8" if variant == "per_channel" else variant)
+    datatype = vx.DataType("int8" if variant == "per_channel" else variant.removeprefix("affine_"))
     low, high = min(float(real.min()), 0), max(float(real.max()), 1e-3)
     quantization = None
     if variant == "per_channel" and channel_axis is not None:
@@ -143,6 +144,8 @@ def calibrate(real, variant, channel_axis=None):
         quantization = vx.Quantization.per_channel(real.ndim - 1 - channel_axis, peaks.max(1) / 127)
     elif variant == "int16":
         quantization = vx.Quantization.fixed_point(min(int(np.log2(8191 / max(-low, high))), 14))
+    elif variant == "affine_int16":
+        quantization = vx.Quantization.asymmetric(max(-low, high) / 8191, 0)
     elif datatype is vx.DataType.INT8 and channel_axis is not None:
         quantization = vx.Quantization.asymmetric(max(-low, high) / 127, 0)
     elif datatype.is_integer and datatype.bits <= 8:

@@ -58,6 +58,8 @@ class Graph:
         self._carried: dict[Tensor, Tensor] = {}
         self._compiled: tuple[Lowered, Executable] | None = None
         self._closed = False
+        self._for_driver = True
+        """False where the graph only folds constants, and may use types that no driver takes."""
         self._lock = threading.RLock()
 
     @property

@@ -114,6 +114,7 @@ class Importer:
 
     def _fold(self, build: Build, inputs: Sequence[Tensor | None]) -> list[Tensor]:
         scratch = Context("sim", self.graph.context.target).create_graph()
+        scratch._for_driver = False
         results = build(scratch, [tensor and _copy_constant(tensor, scratch) for tensor in inputs])
         computed = [
             t if t.is_const_tensor else scratch.mark_output(_as_transient(t)) for t in results

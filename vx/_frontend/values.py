@@ -193,6 +193,7 @@ def apply_many(
     outputs = op.apply(*(as_tensor(graph, x) if x else None for x in inputs), out=out)
     if graphs:
         return outputs
+    graph._for_driver = False
     for tensor in outputs:
         check_computable(graph.mark_output(tensor).shape)
     with graph:

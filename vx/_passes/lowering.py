@@ -15,6 +15,7 @@ from vx._core.types import Perm, TensorAttribute
 from vx._passes.check import check
 from vx._passes.fit import fit
 from vx._passes.layout import rearrange
+from vx._passes.type_rules import check_types
 
 _MAX_DRIVER_RANK = 6
 
@@ -57,6 +58,11 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
         tensor: lowering.value_of(twins[tensor]) for tensor in host_side if tensor in written
     }
     nodes = _needed(lowering.nodes, outputs.values())
+    if graph._for_driver:
+        for node in nodes:
+            if not node.compute:
+                with blame(node.label):
+                    check_types(node)
     read = {value for node in nodes for value in node.inputs}
     sources = (t for t in host_side if t not in written and not t.is_const_tensor)
     inputs = {t: value for t in sources if (value := lowering.value_of(twins[t])) in read}

@@ -64,6 +64,7 @@ def _first_values(init: Subgraph) -> dict[_Key, SourceTensor]:
     assigned = dict(_access(op, keys) for op in init.ops if op.name == "ASSIGN_VARIABLE")
     rest = tuple(op for op in init.ops if op.name not in ("ASSIGN_VARIABLE", "VAR_HANDLE"))
     graph = convert(Subgraph(init.tensors, rest, (), (*assigned.values(),)), Context("sim"), None)
+    graph._for_driver = False
     return {
         key: replace(init.tensors[index], shape=value.shape, data=value.ravel().view(np.uint8))
         for (key, index), value in zip(assigned.items(), graph() if assigned else (), strict=True)

@@ -1,0 +1,92 @@
+"""Refuse the combinations of types that the driver refuses, on either backend.
+
+`type_rules.json` is measured by tools/type_rules.py, and never written by hand.
+"""
+
+import functools
+import itertools
+import json
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from typing import TypedDict
+
+from vx._core.errors import UnsupportedError
+from vx._core.program import Node, Value
+from vx._core.quantization import QuantType
+from vx._core.spec import TensorSpec
+
+_SUFFIXES = {
+    QuantType.ASYMMETRIC: ":asymmetric",
+    QuantType.DYNAMIC_FIXED_POINT: ":fixed_point",
+    QuantType.SYMMETRIC_PER_CHANNEL: ":per_channel",
+    QuantType.ASYMMETRIC_PER_CHANNEL: ":per_channel_with_zero_points",
+}
+
+
+class Rule(TypedDict):
+    ports: list[str]
+    """The tensors that count, such as "input 1". "inputs" is each of the inputs in turn."""
+    takes: list[list[str]]
+    """Each row lists, for each port, the types that go with any of the other ports' in that row."""
+
+
+def check_types(node: Node) -> None:
+    """A kind of node that was never measured, such as a user's own, passes."""
+    rule = _rules().get(rule_name(node))
+    if rule is None:
+        return
+    ports = rule["ports"]
+    found = [dict.fromkeys(type_name(v.spec) for v in values_at(node, port)) for port in ports]
+    for types in itertools.product(*found):
+        if not _rows_with(rule, types):
+            given = ", ".join(f"{port} {name}" for port, name in zip(ports, types, strict=True))
+            raise UnsupportedError(
+                f"the driver's {node.kind} does not take {given}; {_advice(rule, types)}"
+            )
+
+
+def rule_name(node: Node) -> str:
+    """Some kinds are several ops, told apart by a `type` field."""
+    form = node.params.get("type")
+    return f"{node.kind} {form}" if isinstance(form, str) else node.kind
+
+
+def type_name(spec: TensorSpec) -> str:
+    return spec.datatype.value + (_SUFFIXES[spec.quantization.type] if spec.quantization else "")
+
+
+def values_at(node: Node, port: str) -> list[Value]:
+    side, _, index = port.partition(" ")
+    values = node.inputs if side.startswith("input") else node.outputs
+    return [value for value in (values[int(index) :][:1] if index else values) if value]
+
+
+def _rows_with(rule: Rule, types: Sequence[str]) -> list[list[str]]:
+    """The rows that allow `types` at the first ports."""
+    return [
+        row
+        for row in rule["takes"]
+        if all(name in allowed.split() for name, allowed in zip(types, row, strict=False))
+    ]
+
+
+def _advice(rule: Rule, types: Sequence[str]) -> str:
+    """What the first port that does not go with those before it may be."""
+    place = next(i for i in range(len(types)) if not _rows_with(rule, types[: i + 1]))
+    choices = _listed(row[place] for row in _rows_with(rule, types[:place]))
+    condition = "with the types before it, " if place else ""
+    return (
+        f"{condition}{rule['ports'][place]} may be {choices}. "
+        "Declare one of those, or add a DataConvert to or from one"
+    )
+
+
+def _listed(cells: Iterable[str]) -> str:
+    return ", ".join(sorted({name for cell in cells for name in cell.split()}))
+
+
+@functools.cache
+def _rules() -> dict[str, Rule]:
+    text = resources.files("vx._passes").joinpath("type_rules.json").read_text()
+    rules: dict[str, Rule] = json.loads(text)
+    return rules
