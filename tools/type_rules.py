@@ -57,6 +57,9 @@ PORTS = {
 }
 COPIES = {"RESHAPE2", "CONCAT"}
 """These set up with any types and fail only when verified. vx gives them one type throughout."""
+UNGUARDED = {"FCL2", "GRID_SAMPLE", "REDUCE", "RESIZE"}
+"""These have no table, and on rare types crash or write nonsense. They get only the others."""
+RARE = ("int4", "uint4", "uint16", "int64", "uint8:fixed_point", "int32:fixed_point")
 
 ffi.cdef("""
 void *vsi_nn_GetNode(void *graph, uint32_t id);
@@ -253,11 +256,18 @@ def sift(judge, node, candidates):
     return list(itertools.compress(candidates, verdicts))
 
 
+def candidates_for(kind, ports):
+    if kind in COPIES:
+        return [(name, name) for name in OUTPUT_TYPES]
+    choices = [OUTPUT_TYPES if port.startswith("output") else TYPES for port in ports]
+    if kind in UNGUARDED:
+        choices = [[name for name in names if not name.startswith(RARE)] for names in choices]
+    return list(itertools.product(*choices))
+
+
 def measure(nodes):
     ports, taken = ports_of(nodes[0]), set()
-    candidates = list(itertools.product(*(OUTPUT_TYPES if "output" in p else TYPES for p in ports)))
-    if nodes[0].kind in COPIES:
-        candidates = [(name, name) for name in OUTPUT_TYPES]
+    candidates = candidates_for(nodes[0].kind, ports)
     for node in nodes:
         screened = sift(screen, node, [types for types in candidates if types not in taken])
         taken.update(sift(build, node, screened))

@@ -64,6 +64,8 @@ class Resize(DirectMapOp):
             Gather(1)(Gather(0)(x, columns), rows, out=y)
         elif x.shape == y.shape:
             DataConvert()(x, out=y)
+        elif x.datatype is not y.datatype:  # the driver accepts some of these, then fails to verify
+            through_float32(self, inputs, outputs, also={x.datatype, y.datatype})
         else:
             return False
         return True
