@@ -64,7 +64,7 @@ def test_an_int64_fill(graph):
 
 def test_a_four_bit_maximum(graph):
     a, b = (add_input(graph, (4,), "uint4", QUANT) for _ in range(2))
-    graph.mark_output(ops.Maximum()(a, b))
+    graph.mark_output(ops.Maximum()(a, b, out=QUANT))
     with pytest.raises(vx.UnsupportedError, match=r"MAXIMUM does not take.*input 0 may be float16"):
         graph.compile()
 

@@ -170,7 +170,9 @@ def retyped(value, name):
     elif form:
         quantization = vx.Quantization.per_channel(axis, [0.5**bits] * spec.shape[axis])
     spec = vx.TensorSpec(datatype, spec.shape, spec.attr, quantization)
-    return Value(value.name, spec, None if value.data is None else np.ones_like(value.data, spec.dtype))
+    return Value(
+        value.name, spec, None if value.data is None else np.ones_like(value.data, spec.dtype)
+    )
 
 
 def with_values(node, change):
@@ -179,7 +181,9 @@ def with_values(node, change):
 
 
 def with_types(node, types):
-    names = {v: name for p, name in zip(ports_of(node), types, strict=True) for v in values_at(node, p)}
+    names = {
+        v: name for p, name in zip(ports_of(node), types, strict=True) for v in values_at(node, p)
+    }
     return with_values(node, lambda v: retyped(v, names[v]) if v in names else v)
 
 

@@ -74,7 +74,8 @@ def _without_zero_points(weights: Tensor) -> Tensor | None:
     steps = weights.copy_data_from_tensor() - broadcast_quantization(weights.spec)[1]
     if not np.array_equal(steps, steps.astype(np.int8)):
         return None
-    centred = replace(weights.quantization, zero_points=(0,) * len(weights.quantization.scales))
+    axis, scales = weights.quantization.channel_dim, weights.quantization.scales
+    centred = Quantization.per_channel(axis or 0, scales)
     spec = replace(weights.spec, datatype=DataType.INT8, quantization=centred)
     return weights.graph.create_tensor(spec, steps.astype(np.int8), name=weights.name)
 
