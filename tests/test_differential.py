@@ -38,10 +38,8 @@ def in_float32(op):
 
 def draw(rng, families, types, rows=()):
     """A row of the table keeps its shapes, and gets other types and data."""
-    if rows and rng.random() < 0.3:
-        case = pick(rng, rows)
-    else:
-        case = Case(*pick(rng, families)(rng), None)
+    is_row = rows and rng.random() < 0.3
+    case = pick(rng, rows) if is_row else Case(*pick(rng, families)(rng), None)
     variant, out = pick(rng, types), pick(rng, types) if rng.random() < 0.3 else None
     case = replace(case, reference=in_float32(case.op), out=None, rescale=rng.random() < 0.3)
     trial = Trial(case, variant, seed=rng.integers(2**32))
@@ -75,7 +73,7 @@ def outcome(trial, backend):
 
 
 def tolerance(trial, spec, ours):
-    """In stored units. Either backend may be off by the case's steps, or by a float's last digits."""
+    """In stored units: the case's steps, or the last digits of the coarsest float involved."""
     if not (spec.datatype.is_float or spec.quantization):
         return 0
     is_half = vx.DataType.FLOAT16 in [s.datatype for s in (*trial.specs, spec) if s]

@@ -68,7 +68,7 @@ int set_up_to_first_shader(int32_t (*set_up)(void *, int32_t), void *graph);
 """)
 
 
-class _Enough(Exception):  # noqa: N818
+class _Enough(Exception):
     """Ends the building of a graph before it is verified."""
 
 
@@ -87,7 +87,7 @@ class _NoShaders:
     def __getattr__(self, name):
         return getattr(self._functions, name)
 
-    def vsi_nn_SetupGraph(self, graph, _sort):  # noqa: N802
+    def vsi_nn_SetupGraph(self, graph, _sort):
         return self._stopper.set_up_to_first_shader(self._functions.vsi_nn_SetupGraph, graph)
 
 
