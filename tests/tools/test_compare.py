@@ -76,35 +76,48 @@ def test_tensors_need_no_names_of_their_own(tmp_path, name):
     assert (len(report["layers"]), failures(report)) == (5, [])
 
 
+@pytest.fixture
+def summed(graph):
+    """x ─ a ─ b ─ c ─ sum, which also reads a. The Add is on the core while a and c are inner."""
+    first, second = (vx.Quantization.asymmetric(scale, 128) for scale in (0.05, 0.037))
+    generator = np.random.default_rng(0)
+
+    def convolve(name, x, out):
+        weights = generator.integers(116, 140, (3, 3, 1, 1), np.uint8)
+        return vx.ops.Conv2d(name=name)(x, graph.create_constant(weights, first), out=out)
+
+    x = graph.create_tensor(vx.TensorSpec("uint8", (16, 12, 3, 1), "input", first))
+    a = convolve("a", x, first)
+    c = convolve("c", convolve("b", a, first), second)
+    graph.mark_output(vx.ops.Add(name="sum")(a, c, out=first))
+    return graph
+
+
 @pytest.mark.emulator
-def test_the_driver_keeps_the_inputs_of_a_fused_add_to_itself(model, plant):
-    report = vx.compare(model, [IMAGE], against="driver", tolerance=0)
-    assert [(layer["layer"], layer["includes"]) for layer in report["layers"]] == [
-        ("TFLite node 1", ["TFLite node 0"]),
-        ("TFLite node 3", ["TFLite node 0", "TFLite node 2"]),
-        ("TFLite node 4", []),
-    ]
-    assert (failures(report), report["notes"]) == ([], [])
-    plant("TFLite node 1", 9)
-    assert failures(vx.compare(model, [IMAGE], against="driver")) == ["TFLite node 1"]
+def test_the_driver_keeps_the_inputs_of_a_fused_add_to_itself(summed, plant):
+    report = vx.compare(summed, against="driver", tolerance=0)
+    rows = [(row["layer"], row["includes"], row["passed"]) for row in report["layers"]]
+    assert rows == [("b", ["a"], True), ("sum", ["a", "c"], True)]
+    plant("b", 9)
+    assert failures(vx.compare(summed, against="driver")) == ["b"]
+
+
+@pytest.mark.emulator
+def test_the_command_against_the_driver(cli, model):
+    np.save("in.npy", IMAGE)
+    status, out, _ = cli("compare", model, "in.npy", "--against", "driver", "--tolerance", 0)
+    assert status == 0
+    assert out.endswith("every layer is within 0 step(s) of driver.\n")
 
 
 @pytest.mark.emulator
 @pytest.mark.slow
-def test_inner_tensors_are_left_out_if_reading_them_changes_the_outputs(graph, monkeypatch):
-    """Exposing the inputs of the Add moves it to a shader, which rounds in another way."""
-    first, second = (vx.Quantization.asymmetric(scale, 128) for scale in (0.05, 0.037))
-    x = graph.create_tensor(vx.TensorSpec("uint8", (16, 12, 3, 1), "input", first))
-    weights = np.random.default_rng(0).integers(118, 138, (2, 5, 3, 1, 1), np.uint8)
-    a = vx.ops.Conv2d(name="a")(x, graph.create_constant(weights[0], first), out=first)
-    b = vx.ops.Conv2d(name="b")(x, graph.create_constant(weights[1], first), out=second)
-    graph.mark_output(vx.ops.Add(name="sum")(a, b, out=first))
-
+def test_inner_tensors_are_left_out_if_reading_them_changes_the_outputs(summed, monkeypatch):
     def everything(program, values, target):
         return [value for value in values if value.is_transient]
 
     monkeypatch.setattr(comparison, "safe_to_expose", everything)
-    report = vx.compare(graph, against="driver", tolerance=0)
+    report = vx.compare(summed, against="driver", tolerance=0)
     assert [(row["layer"], row["passed"]) for row in report["layers"]] == [("sum", True)]
     assert "changed the driver's outputs" in report["notes"][-1]
 

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import pickle
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -18,7 +18,7 @@ from concurrent.futures import (
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import Protocol, TypedDict, runtime_checkable
 
 from vx._core.errors import Error, UnsupportedError
 from vx._core.graph import Graph
@@ -32,11 +32,19 @@ from vx._tools.progress import progress_bar
 from vx._tools.runtimes import Interpreter, read_tflite
 from vx._tools.scoring import Classifier, Sample, Scorer, Tally, install, score, score_with
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 _BATCH = 8
 _LARGEST_FILE = 64 << 20
+
+
+@runtime_checkable
+class Client(Protocol):
+    """What is needed of a Dask client, which unlike an executor can reach every worker."""
+
+    def run(self, function: Callable[..., object], /, *arguments: object) -> object: ...
+
+    def nthreads(self) -> Mapping[str, int]: ...
+
+    def get_executor(self, *, pure: bool) -> Executor: ...
 
 
 class Accuracy(TypedDict):
@@ -161,12 +169,12 @@ def _score_all(
         spawn = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(jobs, spawn, install, (key, model)) as pool:
             yield from _distribute(pool, jobs, key, model, batches)
-    elif isinstance(executor, Executor) or not hasattr(executor, "get_executor"):
-        yield from _distribute(executor, jobs or cores, key, model, batches)
-    else:
+    elif isinstance(executor, Client):
         executor.run(install, key, model)
         threads = jobs or sum(executor.nthreads().values())
         yield from _distribute(executor.get_executor(pure=False), threads, key, model, batches)
+    else:
+        yield from _distribute(executor, jobs or cores, key, model, batches)
 
 
 def _distribute(
