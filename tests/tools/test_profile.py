@@ -74,6 +74,15 @@ def test_the_command(cli, tmp_path):
 
 
 @pytest.mark.emulator
+def test_a_network_binary_is_refused(cli, tmp_path):
+    (tmp_path / "m.nb").write_bytes(write_branches(vx.Context("driver")).compile_to_binary())
+    for command in (["profile"], ["compare", "--against", "driver"]):
+        status, _, err = cli(*command, "m.nb")
+        assert status == 2
+        assert "give the model that it was compiled from" in err
+
+
+@pytest.mark.emulator
 @pytest.mark.slow
 def test_the_older_drivers_log_gives_the_same_engines(monkeypatch):
     def engines():

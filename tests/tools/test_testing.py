@@ -89,6 +89,7 @@ def test_the_example_passes(example, backend):
     assert "1 passed" in run_pytest(example, f"--vx-backend={backend}").stdout
 
 
+@pytest.mark.slow
 def test_the_example_notices_a_change_and_pins_it(example):
     pinned = example / "pinned/imx8mp.npy"
     np.save(pinned, np.load(pinned) ^ 1)

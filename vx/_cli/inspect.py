@@ -42,7 +42,7 @@ def _print_report(report: Inspection) -> None:
     print_table(headings, map(_row, report["layers"]))
     print(f"\n{len(report['layers'])} layers and {report['macs']:,} MACs on {report['target']}")
     if report["unsupported"]:
-        print(f"\nThe model cannot run: {len(report['unsupported'])} op(s) are unsupported.")
+        print(f"\n{len(report['unsupported'])} op(s) are unsupported:")
     for entry in report["unsupported"]:
         print(printable(f"  {entry['op']} ({entry['layer']}): {entry['reason']}"))
     for advice in report["advice"]:

@@ -21,7 +21,7 @@ from vx._passes.lowering import Location, trace
 from vx._tools.difference import Difference, measure
 from vx._tools.inputs import random_input
 from vx._tools.layers import LayerName, crossing_tensors, find_layers, layer_of, split_label
-from vx._tools.models import PathLike, open_graph
+from vx._tools.models import PathLike, open_graph, refuse_binary
 from vx._tools.progress import progress_bar
 from vx._tools.runtimes import OnnxRuntime, TFLite
 from vx._tools.taps import run_on_driver, safe_to_expose, simulate
@@ -68,6 +68,7 @@ def compare(
     chip = Context("sim", graph.context.target)._options.target
     lowered, locations = trace(graph)
     program, given = lowered.program, _checked_inputs(graph, inputs)
+    refuse_binary(program)
     feeds = [(graph._initial_state | given)[tensor] for tensor in lowered.inputs]
     crossing = crossing_tensors(graph)
     notes = ["The inputs were noise; real ones say more."] if inputs is None else []

@@ -3,7 +3,9 @@
 import os
 from typing import TypeAlias
 
+from vx._core.errors import UnsupportedError
 from vx._core.graph import Graph
+from vx._core.program import Program
 from vx._frontend.importer import InputShapes
 from vx._load import load
 
@@ -19,3 +21,10 @@ def open_graph(
         raise TypeError("a Graph has its own target and shapes; give those only with a path")
     model._check_open()
     return model
+
+
+def refuse_binary(program: Program) -> None:
+    if any(node.kind == "NBG" for node in program.nodes):
+        raise UnsupportedError(
+            "a network binary does not show its layers; give the model that it was compiled from"
+        )

@@ -10,7 +10,6 @@ from typing import TypedDict
 import numpy as np
 
 from vx._core.backend import Options, load_driver
-from vx._core.errors import UnsupportedError
 from vx._core.graph import Graph
 from vx._core.program import Program
 from vx._frontend.importer import InputShapes
@@ -19,7 +18,7 @@ from vx._passes.segments import Segment, compile_in_segments, split
 from vx._tools.inputs import random_input
 from vx._tools.layers import Layer, LayerName, find_layers, split_label
 from vx._tools.matching import Match, match_jobs
-from vx._tools.models import PathLike, open_graph
+from vx._tools.models import PathLike, open_graph, refuse_binary
 from vx._tools.progress import progress_bar
 from vx.ffi._profile import Job, is_board, list_jobs
 
@@ -62,8 +61,7 @@ def profile(
     """
     graph = open_graph(model, "driver", target, input_shapes)
     program, options = lower(graph).program, graph.context._options
-    if any(node.kind == "NBG" for node in program.nodes):
-        raise UnsupportedError("a network binary is compiled already; profile its source model")
+    refuse_binary(program)
     segments = [part.program for part in split(program) if isinstance(part, Segment)]
     matches: defaultdict[str, list[Match]] = defaultdict(list)
     jobs: list[Job] = []
