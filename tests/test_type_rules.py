@@ -69,6 +69,16 @@ def test_a_four_bit_maximum(graph):
         graph.compile()
 
 
+@pytest.mark.parametrize(
+    "backend", ["sim", pytest.param("driver", marks=[pytest.mark.emulator, pytest.mark.slow])]
+)
+def test_int16_with_a_free_scale_goes_through_float32_where_it_must(backend):
+    graph, steps = vx.Context(backend).create_graph(), vx.Quantization.asymmetric(3e-4)
+    graph.mark_output(ops.Sin()(add_input(graph, (3,), "int16", steps), out=steps))
+    x = np.int16([-9000, 700, 30000])
+    np.testing.assert_allclose(graph(x)[0], np.sin(x * 3e-4) / 3e-4, atol=1)
+
+
 def test_a_node_that_no_output_needs_is_not_checked(graph):
     ops.Transpose([1, 0])(add_input(graph, (2, 3), "int64"))
     graph.mark_output(ops.Relu()(add_input(graph, (2,))))

@@ -48,8 +48,19 @@ def test_a_long_axis_that_does_not_split_is_refused():
 
 def test_the_simulator_keeps_every_bit_of_int32():
     a, b = np.int32([2**30 + 7, -(2**29) - 3]), np.int32([3, 2**24 + 1])
-    for op, expected in [(ops.Add(), a + b), (ops.FloorDiv(), a // b), (ops.Mod(), a % b)]:
+    for op, expected in [
+        (ops.Add(), a + b),
+        (ops.Sub(), a - b),
+        (ops.FloorDiv(), a // b),
+        (ops.Mod(), a % b),
+        (ops.Maximum(), np.maximum(a, b)),
+    ]:
         np.testing.assert_array_equal(run_op(op, a, b), expected)
+    x = np.int32([4097, -46339])
+    assert run_op(ops.Multiply(), x, x).tolist() == [4097**2, 46339**2]
+    assert run_op(ops.Square(), x).tolist() == [4097**2, 46339**2]
+    assert run_op(ops.ReduceSum([0]), a) == a.sum()
+    np.testing.assert_array_equal(run_op(ops.CumSum(), a), a.cumsum())
 
 
 def test_int32_is_exact_up_to_the_stated_limit(backend):

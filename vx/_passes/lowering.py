@@ -15,7 +15,8 @@ from vx._core.types import Perm, TensorAttribute
 from vx._passes.check import check
 from vx._passes.fit import fit
 from vx._passes.layout import rearrange
-from vx._passes.type_rules import check_types
+from vx._passes.type_rules import check_types, find_refused
+from vx.ops._detours import through_float32
 
 _MAX_DRIVER_RANK = 6
 
@@ -60,9 +61,8 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
     nodes = _needed(lowering.nodes, outputs.values())
     if graph._for_driver:
         for node in nodes:
-            if not node.compute:
-                with blame(node.label):
-                    check_types(node)
+            with blame(node.label):
+                check_types(node)
     read = {value for node in nodes for value in node.inputs}
     sources = (t for t in host_side if t not in written and not t.is_const_tensor)
     inputs = {t: value for t in sources if (value := lowering.value_of(twins[t])) in read}
@@ -85,6 +85,12 @@ def _needed(nodes: Sequence[Node], outputs: Collection[Value]) -> tuple[Node, ..
             live.update(value for value in node.inputs if value)
             kept.append(node)
     return tuple(reversed(kept))
+
+
+def _needs_float32(node: Node) -> bool:
+    """Models in 16 bits have int16 with a free scale, which many ops take only as fixed point."""
+    is_conversion = node.kind in ("DATACONVERT", "CAST")
+    return not is_conversion and "int16:asymmetric" in find_refused(node)
 
 
 @dataclass(frozen=True)
@@ -126,11 +132,14 @@ class _Lowering:
             while pending:
                 call = pending.pop()
                 first = len(self._scratch._operations)
-                if self._expand(call):
-                    parts = self._scratch._operations[first:]
-                    pending += [_Call(part, part.inputs, part.outputs) for part in reversed(parts)]
-                else:
-                    self.nodes.append(self._node(call, label))
+                if not self._expand(call):
+                    node = self._node(call, label)
+                    if not _needs_float32(node):
+                        self.nodes.append(node)
+                        continue
+                    through_float32(call.op, call.inputs, call.outputs)
+                parts = self._scratch._operations[first:]
+                pending += [_Call(part, part.inputs, part.outputs) for part in reversed(parts)]
 
     def _expand(self, call: _Call) -> bool:
         op, inputs, outputs = call.op, call.inputs, call.outputs

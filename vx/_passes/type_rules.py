@@ -31,18 +31,22 @@ class Rule(TypedDict):
 
 
 def check_types(node: Node) -> None:
-    """A kind of node that was never measured, such as a user's own, passes."""
+    if types := find_refused(node):
+        rule = _rules()[rule_name(node)]
+        given = ", ".join(f"{port} {name}" for port, name in zip(rule["ports"], types, strict=True))
+        raise UnsupportedError(
+            f"the driver's {node.kind} does not take {given}; {_advice(rule, types)}"
+        )
+
+
+def find_refused(node: Node) -> tuple[str, ...]:
+    """The types at the ports, if they break the rule. A user's own kind of node has no rule."""
     rule = _rules().get(rule_name(node))
-    if rule is None:
-        return
-    ports = rule["ports"]
-    found = [dict.fromkeys(type_name(v.spec) for v in values_at(node, port)) for port in ports]
-    for types in itertools.product(*found):
-        if not _rows_with(rule, types):
-            given = ", ".join(f"{port} {name}" for port, name in zip(ports, types, strict=True))
-            raise UnsupportedError(
-                f"the driver's {node.kind} does not take {given}; {_advice(rule, types)}"
-            )
+    if rule is None or node.compute:
+        return ()
+    found = [[type_name(value.spec) for value in values_at(node, port)] for port in rule["ports"]]
+    combinations = itertools.product(*map(dict.fromkeys, found))
+    return next((types for types in combinations if not _rows_with(rule, types)), ())
 
 
 def rule_name(node: Node) -> str:
