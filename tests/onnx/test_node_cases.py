@@ -44,7 +44,9 @@ An op with no node test that can run is tested against ONNX Runtime.
 {rows}
 """
 CAUSES = {
-    "which the NPU lacks|not a tensor": "A type that the NPU lacks, such as float64 or float8",
+    "which the NPU lacks|not a tensor|does not take input": (
+        "A type that the NPU lacks, such as float64, float8 or uint32"
+    ),
     "empty": "An empty tensor",
     "training mode": "Training mode",
     "": "A form of the op, named in the error",
