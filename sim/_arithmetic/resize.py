@@ -5,9 +5,10 @@ import math
 from vx._core.program import Node
 from vx._core.targets import Target
 from vx.sim._arithmetic.forms import all_bytes, keeps_steps
-from vx.sim._arithmetic.requantize import scale_of, shader_round
+from vx.sim._arithmetic.requantize import ShaderRequantizer, scale_of
 from vx.sim._kernels.resize import resize
 from vx.sim._registry import Step, rule
+from vx.sim._windows import channel_first, channel_last
 
 _GREATEST_FACTOR = 16
 
@@ -45,4 +46,5 @@ def resample(node: Node, target: Target) -> Step:
     """Several shaders do this, some with weights of fewer bits, which are not reproduced."""
     y = node.output.spec
     gain = scale_of(node.input(0).spec) / scale_of(y)
-    return lambda x: shader_round(resize(x, **node.params) * gain, y)
+    requantize = ShaderRequantizer(0, gain, y)
+    return lambda x: channel_first(requantize(channel_last(resize(x, **node.params))))
