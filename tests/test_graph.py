@@ -144,6 +144,6 @@ def test_quantize_rounds_to_even_and_saturates():
 
 
 def test_import_loads_no_backend_runtime_or_command():
-    script = "import sys, vx; print(*sys.modules)"
+    script = "import sys; from vx import Context, load, ops; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"cffi", "vx.ffi", "vx.sim", "vx._cli", "argparse", "PIL", "onnx"} & set(loaded)

@@ -20,7 +20,7 @@ def build_wheel(folder, environment):
     litter = shutil.ignore_patterns("*.so", "__pycache__")
     for name in FOLDERS:
         shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=litter)
-    for name in ("pyproject.toml", "README.md", "LICENSE", "pytest_vx.py"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     script = f"from setuptools import build_meta; build_meta.build_wheel({str(folder)!r})"
     subprocess.run([sys.executable, "-c", script], cwd=source, env=environment, check=True)
@@ -32,7 +32,7 @@ def test_the_wheel(tmp_path, compiler):
     with zipfile.ZipFile(build_wheel(tmp_path, dict(os.environ, CC=compiler))) as wheel:
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
         wheel.extractall(tmp_path / "site")
-    assert {name.split("/")[0] for name in names} == {"vx", "pytest_vx.py"}
+    assert {name.split("/")[0] for name in names} == {"vx"}
     assert names >= {
         f"{package}/{path.relative_to(ROOT / folder)}"
         for folder, package in FOLDERS.items()

@@ -1,18 +1,13 @@
 """vx's plugin for pytest: `--vx-backend`, `--vx-target` and the `vx_context` fixture.
 
-pytest imports it in every run, so it stands outside the package and imports vx only on demand.
+pytest imports it in every run, so it loads the rest of vx only on demand.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import pytest
 
-if TYPE_CHECKING:
-    import vx
-
-__all__: list[str] = []
+import vx
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,8 +28,6 @@ def vx_context(pytestconfig: pytest.Config) -> vx.Context:
 
 
 def _create_context(config: pytest.Config) -> vx.Context:
-    import vx
-
     try:
         return vx.Context(config.getoption("vx_backend"), config.getoption("vx_target"))
     except vx.Error as error:

@@ -63,7 +63,7 @@ def run_pytest(folder, *arguments):
 def test_the_plugin_imports_nothing_until_it_is_used(tmp_path):
     (tmp_path / "test_it.py").write_text(
         "import sys\n"
-        "def test_unused(): assert not {'vx', 'numpy'} & set(sys.modules)\n"
+        "def test_unused(): assert not {'vx._core', 'numpy'} & set(sys.modules)\n"
         "def test_used(vx_context): assert (vx_context.backend, vx_context.target) == "
         "('sim', 'imx8mp')\n"
     )
