@@ -60,6 +60,8 @@ COPIES = {"RESHAPE2", "CONCAT"}
 UNGUARDED = {"FCL2", "GRID_SAMPLE", "REDUCE", "RESIZE"}
 """These have no table, and on rare types crash or write nonsense. They get only the others."""
 RARE = ("int4", "uint4", "uint16", "int64", "uint8:fixed_point", "int32:fixed_point")
+MAKE_BOOLEANS = {"CAST", "DATACONVERT", "RELATIONAL_OPS"}
+"""Other ops that accept a bool output for numbers write it as a rounded integer."""
 
 ffi.cdef("""
 void *vsi_nn_GetNode(void *graph, uint32_t id);
@@ -266,7 +268,11 @@ def candidates_for(kind, ports):
     choices = [OUTPUT_TYPES if port.startswith("output") else TYPES for port in ports]
     if kind in UNGUARDED:
         choices = [[name for name in names if not name.startswith(RARE)] for names in choices]
-    return list(itertools.product(*choices))
+    return [
+        types
+        for types in itertools.product(*choices)
+        if types[-1] != "bool" or types[0] == "bool" or kind in MAKE_BOOLEANS
+    ]
 
 
 def measure(nodes):
