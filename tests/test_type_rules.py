@@ -79,6 +79,18 @@ def test_int16_with_a_free_scale_goes_through_float32_where_it_must(backend):
     np.testing.assert_allclose(graph(x)[0], np.sin(x * 3e-4) / 3e-4, atol=1)
 
 
+@pytest.mark.parametrize("op", [ops.Add(), ops.FullyConnected()], ids=str)
+def test_arithmetic_does_not_write_booleans(op):
+    x = np.ones((2, 2), np.float32)
+    with pytest.raises(vx.UnsupportedError, match="bool"):
+        run_op(op, x, x, out=vx.TensorSpec("bool"))
+
+
+def test_booleans_are_not_averaged():
+    with pytest.raises(vx.GraphError, match="use NEAREST_NEIGHBOR"):
+        run_op(ops.Resize("bilinear", 2), np.ones((1, 1, 2, 2), bool))
+
+
 def test_a_node_that_no_output_needs_is_not_checked(graph):
     ops.Transpose([1, 0])(add_input(graph, (2, 3), "int64"))
     graph.mark_output(ops.Relu()(add_input(graph, (2,))))

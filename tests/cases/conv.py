@@ -135,6 +135,13 @@ CASES = [
         exact=EIGHT_BIT,
     ),
     Case(
+        ops.DeConv2d(stride=[2, 3]),
+        [(2, 2, 4, 5), weights(3, 2, 3, 3), bias(3)],
+        transposed(strides=[3, 2]),
+        FLOATS,
+        out="uint8",
+    ),
+    Case(
         ops.DeConv2d(stride=[2, 2], pad=[1, 1, 1, 1], output_padding=[1, 1]),
         [(1, 2, 4, 5), weights(3, 2, 3, 3), bias(3)],
         transposed(strides=[2, 2], pads=[1, 1, 1, 1], output_padding=[1, 1]),

@@ -25,6 +25,7 @@ def full(shape, value):
 
 CASES = [
     Case(ops.Tile([2, 1, 3, 2]), X, partial(np.tile, reps=(2, 3, 1, 2)), **EXACT),
+    Case(ops.Tile([1, 2, 1, 1]), X, partial(np.tile, reps=(2, 1)), ["uint8", "float32"], steps=0),
     Case(ops.Tile([3]), [(5,)], partial(np.tile, reps=3), steps=0),
     Case(ops.Tile([2] * 5), [(2, 3, 4, 5, 6)], partial(np.tile, reps=[2] * 5), steps=0),
     Case(ops.Broadcast([5, 4, 3, 2]), [(3, 1, 5)], lambda x: x + np.zeros(X[0]), **EXACT),

@@ -77,6 +77,9 @@ class DeConv2d(DirectMapOp):
         x, kernel, *bias = inputs
         if self._is_depthwise(kernel.spec) and x.datatype is DataType.FLOAT16:
             return layer_in_float32(self, inputs, outputs[0])  # the driver's result is wrong
+        types = {x.datatype, outputs[0].datatype}
+        if len(types) > 1 and any(datatype.is_float for datatype in types):
+            return layer_in_float32(self, inputs, outputs[0])  # the driver corrupts its memory
         if x.datatype is DataType.INT16 and is_per_channel(kernel.spec) and x.shape[3] > 1:
             # The driver computes only the first image of such a batch.
             like = replace(outputs[0].spec.as_transient_spec(), shape=())

@@ -23,6 +23,8 @@ def rewrite_layer(
 ) -> bool:
     """Apply `op` again with other types, if the driver needs that."""
     (x, weights, *bias), (y,) = inputs, outputs
+    if y.datatype is DataType.BOOL8:
+        raise UnsupportedError(f"{y} is bool; give it a number type, and Cast that")
     if any(t.datatype.bits == 16 and t.spec.zero_point for t in (x, weights)):
         return layer_in_float32(op, inputs, y)  # these abort the driver
     if is_per_channel(weights.spec) and broadcast_quantization(weights.spec)[1].any():

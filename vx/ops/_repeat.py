@@ -55,7 +55,10 @@ class Tile(Move):
         if x.shape == y.shape:
             Reshape(y.shape)(x, out=y)
             return True
-        if not copies_wrongly(x, y):
+        first, *others = [axis for axis, count in enumerate(self.multiples) if count > 1]
+        # Along a single outer axis the driver repeats each slice, and not the whole.
+        repeats_slices = not others and first > 0 and x.shape[first] > 1
+        if not (repeats_slices or copies_wrongly(x, y)):
             return False
         positions = [np.arange(full) % size for size, full in zip(x.shape, y.shape, strict=True)]
         return take_on_each_axis(x, positions, y)

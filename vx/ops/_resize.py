@@ -48,6 +48,10 @@ class Resize(DirectMapOp):
             self.type is not ResizeType.AREA or not (self.align_corners or self.half_pixel_centers),
             "AREA has no use for align_corners or half_pixel_centers; leave both False",
         )
+        require(
+            self.type is ResizeType.NEAREST_NEIGHBOR or x.datatype is not DataType.BOOL8,
+            "input 'x' is bool, which cannot be averaged; use NEAREST_NEIGHBOR, or Cast it",
+        )
         width = _resized(x.shape[0], self.factor, "target_width", self.target_width)
         height = _resized(x.shape[1], self.factor, "target_height", self.target_height)
         require_addressable("the width or height", width, height, *x.shape[:2])
