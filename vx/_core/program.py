@@ -1,7 +1,7 @@
 """The lowered form of a graph: plain records, and all that a backend sees."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from vx._core.spec import TensorSpec
@@ -43,6 +43,14 @@ class Node:
         value = self.inputs[index]
         assert value is not None
         return value
+
+    def with_values(self, twins: Mapping[Value, Value]) -> "Node":
+        """This node, with each value replaced by its twin where it has one."""
+        inputs, outputs = (
+            tuple(value and twins.get(value, value) for value in side)
+            for side in (self.inputs, self.outputs)
+        )
+        return replace(self, inputs=inputs, outputs=outputs)
 
     @property
     def output(self) -> Value:

@@ -1,6 +1,6 @@
 """Turn a graph into the `Program` that a backend runs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from vx import ops
@@ -13,6 +13,7 @@ from vx._core.schedule import find_writers, schedule
 from vx._core.tensor import Tensor
 from vx._core.types import Perm, TensorAttribute
 from vx._passes.check import check
+from vx._passes.fences import find_fences
 from vx._passes.fit import fit
 from vx._passes.layout import rearrange
 from vx._passes.type_rules import check_types, find_refused
@@ -54,6 +55,7 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
             lowering.adopt(twins[tensor], role)
     for op in order:
         lowering.add(op)
+    lowering.substitute(find_fences(lowering.nodes))
 
     outputs = {
         tensor: lowering.value_of(twins[tensor]) for tensor in host_side if tensor in written
@@ -124,6 +126,11 @@ class _Lowering:
 
     def find(self, tensor: Tensor) -> Value | None:
         return self._values.get(self._twins.get(tensor, tensor))
+
+    def substitute(self, twins: Mapping[Value, Value]) -> None:
+        if twins:
+            self.nodes = [node.with_values(twins) for node in self.nodes]
+            self._values = {key: twins.get(value, value) for key, value in self._values.items()}
 
     def add(self, op: Operation) -> None:
         label = str(op)

@@ -75,11 +75,7 @@ def _segment(nodes: Sequence[Node], wanted: Collection[Value | None]) -> Segment
     }
     outputs = {v: _in_role(v, TensorAttribute.OUTPUT) for v in written if v in wanted}
     twins = inputs | outputs
-
-    def swap(values: Sequence[Value | None]) -> tuple[Value | None, ...]:
-        return tuple(value and twins.get(value, value) for value in values)
-
-    own = tuple(replace(n, inputs=swap(n.inputs), outputs=swap(n.outputs)) for n in nodes)
+    own = tuple(node.with_values(twins) for node in nodes)
     program = Program(own, tuple(inputs.values()), tuple(outputs.values()))
     return Segment(program, tuple(inputs), tuple(outputs))
 

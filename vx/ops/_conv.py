@@ -1,5 +1,6 @@
 """Convolutions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,13 +8,14 @@ import numpy as np
 
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataLayout, Shape
 from vx.ops._checks import require, require_rank
 from vx.ops._enums import PadType
 from vx.ops._layer_types import rewrite_layer
 from vx.ops._one_row import OneRowConvolution, row_pad
+from vx.ops._slice import StridedSlice
 from vx.ops._weighted import block_diagonal, check_weights, rearrange_weights
 from vx.ops._window import Window, slide
 
@@ -46,10 +48,21 @@ class Conv2d(DirectMapOp):
         return (*self._window(x, kernel).output, channels, x.shape[3])
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        if self.multiplier and is_per_channel(inputs[1].spec) and len(set(self.stride)) > 1:
+            return self._stride_evenly(inputs, outputs[0])
         return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2])
 
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {**self._window(x, kernel).params, "group": 1, "multiplier": self.multiplier}
+
+    def _stride_evenly(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        """With unequal strides, the per-channel depthwise shader reads the wrong pixels."""
+        step, pad = math.gcd(*self.stride), self._window(inputs[0].spec, inputs[1].spec).pad
+        even = replace(self, padding=PadType.AUTO, pad=pad, stride=(step, step))
+        surplus = even(*inputs, out=TensorSpec(y.datatype, quantization=y.quantization))
+        strides = (*(stride // step for stride in self.stride), 1, 1)
+        StridedSlice((0,) * 4, surplus.shape, strides, 0, 0, 0)(surplus, out=y)
+        return True
 
     def _window(self, x: TensorSpec, kernel: TensorSpec) -> Window:
         return slide(

@@ -70,6 +70,9 @@ class Resize(DirectMapOp):
             DataConvert()(x, out=y)
         elif x.datatype is not y.datatype:  # the driver accepts some of these, then fails to verify
             through_float32(self, inputs, outputs, also={x.datatype, y.datatype})
+        elif x.shape[3] > 1 and not is_nearest:  # a bilinear shader misplaces later images
+            with reshaped_result(y, (*y.shape[:2], math.prod(y.shape[2:]), 1)) as planes:
+                self(Reshape((*x.shape[:2], -1, 1))(x), out=planes)
         else:
             return False
         return True
