@@ -11,13 +11,17 @@ from vx._cli.common import printable
 _COMMANDS = (run, inspect, compare, eval, profile, compile, doctor, sdk)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="vx", description="Run models on Vivante NPUs.")
     parser.add_argument("--version", action="version", version=f"vx {vx.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
         command.register(commands)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
     try:
         status: int = arguments.execute(arguments)
     except vx.Error as error:
