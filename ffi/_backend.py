@@ -1,6 +1,7 @@
 """The entry points that the core loads by name."""
 
 import os
+import threading
 from contextlib import closing, suppress
 
 from vx._core.backend import Executable, Options
@@ -14,8 +15,8 @@ from vx.ffi._driver import Driver, Facts, open_driver
 from vx.ffi._graph import DriverGraph
 from vx.ffi._installation import Installation, find_installation
 from vx.ffi._isolation import IsolatedGraph, worker_for
-from vx.ffi._ovxlib import LOCK
 
+_loading = threading.Lock()
 _loaded: tuple[Installation, Target] | None = None
 
 
@@ -87,7 +88,7 @@ def _isolates(installation: Installation, options: Options) -> bool:
 def _load_here(installation: Installation, target: Target) -> Driver:
     """A process gets one driver and one emulated chip, for good."""
     global _loaded
-    with LOCK:
+    with _loading:
         first, chip = _loaded or (installation, target)
         if first != installation or (installation.is_emulator and chip != target):
             raise DriverError(

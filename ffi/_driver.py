@@ -1,7 +1,9 @@
 """The driver in this process, proven to work before it gets a graph."""
 
 import functools
+import threading
 from collections.abc import Mapping
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -90,4 +92,16 @@ class Driver:
 
 @functools.cache
 def open_driver(installation: Installation) -> Driver:
-    return Driver(installation)
+    """The driver stops working when the thread that ran its first graph ends, so that one stays."""
+    opened: Future[Driver] = Future()
+
+    def open_and_stay() -> None:
+        try:
+            opened.set_result(Driver(installation))
+        except Exception as error:  # noqa: BLE001  (the caller raises it)
+            opened.set_exception(error)
+        else:
+            threading.Event().wait()
+
+    threading.Thread(target=open_and_stay, name="vx driver", daemon=True).start()
+    return opened.result()
