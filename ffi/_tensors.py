@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from vx._core.limits import MAX_RANK
 from vx._core.quantization import QuantType
-from vx._core.spec import MAX_RANK, TensorSpec
+from vx._core.spec import TensorSpec
 from vx._core.types import Array, TensorAttribute
 
 _QUANT_TYPES = {

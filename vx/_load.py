@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 from vx._context import Context
-from vx._core.errors import ModelError, blame
+from vx._core.errors import GraphError, ModelError, blame, out_of_memory
 from vx._core.graph import Graph
 from vx._core.nbg import is_binary
 from vx._frontend.binary import import_binary
+from vx._frontend.files import read_file
 from vx._frontend.importer import InputShapes
 
 
@@ -32,7 +33,12 @@ def load(
         raise TypeError("pass either a context, or a backend and a target")
     context = context or Context(backend, target)
     with blame(os.fspath(path)):
-        return _load(Path(path), context, input_shapes, signature)
+        try:
+            return _load(Path(path), context, input_shapes, signature)
+        except GraphError as error:  # the graph is the file's work, not the caller's
+            raise ModelError(str(error)) from None
+        except MemoryError as error:
+            raise out_of_memory(error) from None
 
 
 def _load(
@@ -47,10 +53,7 @@ def _load(
     if is_paddle(path):
         _refuse_signature(signature)
         return load_paddle(path, context, input_shapes)
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise ModelError(f"{error.strerror}; give the path of a model file") from None
+    data = read_file(path)
     if is_binary(data):
         return import_binary(data, context, input_shapes)
     if is_tflite(data):

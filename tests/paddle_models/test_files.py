@@ -58,7 +58,7 @@ def test_open_sizes_ask_for_input_shapes(exports):
 
 def test_folder_must_hold_one_model(tmp_path):
     (tmp_path / "config.json").write_text("{}")
-    with pytest.raises(vx.ModelError, match="found no Paddle program"):
+    with pytest.raises(vx.ModelError, match="a folder with no Paddle program"):
         vx.load(tmp_path)
     with pytest.raises(vx.ModelError, match="not a Paddle program"):
         vx.load(tmp_path / "config.json")
@@ -72,7 +72,7 @@ def test_folder_must_hold_one_model(tmp_path):
     ("contents", "message"),
     [
         (None, "No such file.*keep the parameters beside"),
-        (b"", "ends inside parameter 'w'"),
+        (b"", "the file is empty"),
         (pickle.dumps({"w": [1.0]}), "pickled checkpoint"),
         (tensor_header([3, 2]) + bytes(24), r"'w' has shape \(3, 2\), not \(2, 3\)"),
         (tensor_header([2, 3]) + bytes(25), "more than the program's 1 parameters"),
@@ -125,7 +125,7 @@ def test_damage_gives_a_vx_error_or_a_model(copy_of, file):
     case, _, name = file.rpartition("/")
     path = copy_of(case) / name
     whole, rng = path.read_bytes(), np.random.default_rng(0)
-    for size in (0, 1, len(whole) // 3, len(whole) - 1):
+    for size in (1, len(whole) // 3, len(whole) - 1):
         path.write_bytes(whole[:size])
         with pytest.raises(vx.ModelError, match=f"{name}.*damaged"):
             vx.load(path.parent)

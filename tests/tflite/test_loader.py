@@ -133,9 +133,9 @@ def test_int64_past_32_bits_is_refused_not_cut(tmp_path):
     w = Writer()
     model = w.finish(w.op("NEG", [w.input((1,), "int64")], w.tensor((), "int64")))
     graph = agrees(model, tmp_path, [np.int64([-7])])
-    with pytest.raises(vx.GraphError, match="more than the NPU's 32 bits"):
+    with pytest.raises(vx.UnsupportedError, match="computes int64 in 32 bits"):
         graph(np.int64([2**40]))
-    with pytest.raises(RuntimeError, match="more than the NPU's 32 bits"):
+    with pytest.raises(RuntimeError, match="computes int64 in 32 bits"):
         run_tflite(model, [np.int64([2**40])], delegate=vx.tflite.delegate("sim"))
 
 
@@ -301,7 +301,7 @@ def test_a_huge_constant_is_refused_before_it_is_made(name, tmp_path):
     w = Writer()
     inputs = [[2**20, 2**20], 1] if name == "FILL" else [0, 2**31 - 1, 1]
     model = w.finish(w.op(name, [ints(w, each) for each in inputs], w.tensor((), "int32")))
-    with pytest.raises(vx.UnsupportedError, match="limit of 2 GiB"):
+    with pytest.raises(vx.UnsupportedError, match="past the limit of"):
         load(model, tmp_path)
 
 

@@ -1,6 +1,7 @@
 """The `vx` command. Exit status: 0 fine, 1 a check failed, 2 bad input."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -24,9 +25,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
         status: int = arguments.execute(arguments)
+        sys.stdout.flush()
     except vx.Error as error:
         print("vx: " + "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
+        return 141
     return status

@@ -24,6 +24,11 @@ class DriverError(Error):
     """The vendor's driver is missing, failed, crashed or hung."""
 
 
+def out_of_memory(error: MemoryError) -> UnsupportedError:
+    detail = f" ({error})" if str(error) else ""
+    return UnsupportedError(f"there is not enough memory{detail}; use smaller shapes")
+
+
 @contextmanager
 def blame(culprit: object) -> Iterator[None]:
     """Put `culprit` in front of any vx error raised inside."""

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from vx._core.backend import Executable
-from vx._core.errors import GraphError
+from vx._core.errors import GraphError, out_of_memory
 from vx._core.exactness import LayerExactness
 from vx._core.operation import Operation
 from vx._core.program import Program, Value
@@ -97,7 +97,7 @@ class Graph:
             self._outputs.append(tensor)
         elif spec.attr is TensorAttribute.VARIABLE:
             if tensor._data is None:
-                tensor._data = spec.quantize(np.zeros(spec.array_shape))
+                tensor._data = np.broadcast_to(spec.quantize(0), spec.array_shape)
             self._initial_state[tensor] = tensor._data
         return tensor
 
@@ -169,7 +169,10 @@ class Graph:
             self._check_open()
             self._check_inputs_set()
             lowered, executable = self._compiled or self._compile()
-            results = executable.run([t._data for t in lowered.inputs if t._data is not None])
+            try:
+                results = executable.run([t._data for t in lowered.inputs if t._data is not None])
+            except MemoryError as error:
+                raise out_of_memory(error) from None
             for tensor, result in zip(lowered.outputs, results, strict=True):
                 tensor._store(result)
             if self._carried:
@@ -214,7 +217,11 @@ class Graph:
         with self._lock:
             self._check_open()
             if self._compiled is None:
-                self._compiled = self.context._compile(self)
+                try:
+                    with np.errstate(all="ignore"):  # extreme scales overflow, as on the NPU
+                        self._compiled = self.context._compile(self)
+                except MemoryError as error:
+                    raise out_of_memory(error) from None
             return self._compiled
 
     def _carry_state(self) -> None:

@@ -10,11 +10,9 @@ import numpy as np
 import numpy.typing as npt
 
 from vx._core.errors import GraphError
+from vx._core.limits import MAX_RANK, MAX_TENSOR_BYTES
 from vx._core.quantization import Quantization
 from vx._core.types import Array, DataType, Perm, Shape, TensorAttribute
-
-MAX_RANK = 8  # ovxlib's VSI_NN_MAX_DIM_NUM
-MAX_TENSOR_BYTES = 2**31 - 1  # ovxlib counts bytes in 32 bits
 
 
 @dataclass(frozen=True, init=False)

@@ -8,9 +8,11 @@ from vx import ops
 from vx._context import Context
 from vx._core.errors import GraphError, ModelError, UnsupportedError
 from vx._core.graph import Graph
+from vx._core.limits import GIB, MAX_CONSTANT_BYTES, MAX_OPS
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, TensorAttribute
+from vx._frontend.values import check_computable
 
 InputShapes: TypeAlias = Mapping[str, Sequence[int]]
 """Shapes by input name, in the file's own order, which is NumPy's."""
@@ -45,6 +47,7 @@ class Importer:
     def __init__(self, context: Context, input_shapes: InputShapes | None = None) -> None:
         self.graph = context.create_graph()
         self.refusals: list[Refusal] = []
+        self._constant_bytes = 0
         self._input_shapes = dict(input_shapes or {})
 
     def add_input(self, name: str, like: TensorSpec, shape: Sequence[int | None]) -> Tensor:
@@ -83,9 +86,19 @@ class Importer:
             del self.graph._operations[first:]
             self.refuse(op, where, str(error).partition("\n")[0])
             return None
+        check_op_count(len(self.graph._operations))
         for added in self.graph._operations[first:]:
             object.__setattr__(added, "name", where)
         return result
+
+    def count_constants(self, size: int) -> None:
+        """Add `size` bytes to the model's constants, of which many may come from a few bytes."""
+        self._constant_bytes += size
+        if self._constant_bytes > MAX_CONSTANT_BYTES:
+            raise ModelError(
+                f"its constants are past the limit of {MAX_CONSTANT_BYTES // GIB} GiB in all; "
+                "quantize or split the model"
+            )
 
     def refuse(self, op: str, where: str, reason: str) -> None:
         self.refusals.append(Refusal(op, where, reason))
@@ -116,12 +129,21 @@ class Importer:
         scratch = Context("sim", self.graph.context.target).create_graph()
         scratch._for_driver = False
         results = build(scratch, [tensor and _copy_constant(tensor, scratch) for tensor in inputs])
+        largest = max((tensor.spec.size for tensor in inputs if tensor), default=0)
         computed = [
             t if t.is_const_tensor else scratch.mark_output(_as_transient(t)) for t in results
         ]
+        for tensor in scratch._tensors:
+            if not tensor.is_const_tensor and tensor.spec.size > largest:
+                check_computable(tensor.spec.array_shape)
         if scratch.outputs:
             scratch.run()
         return [_copy_constant(tensor, self.graph) for tensor in computed]
+
+
+def check_op_count(count: int) -> None:
+    if count > MAX_OPS:
+        raise ModelError(f"it is past the limit of {MAX_OPS} ops; split the model")
 
 
 def static_value(tensor: Tensor | None, what: str) -> Array:

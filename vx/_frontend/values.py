@@ -6,7 +6,7 @@ constants. They list shapes and axes in NumPy's order, as the source formats do.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -17,14 +17,13 @@ from vx import ops
 from vx._context import Context
 from vx._core.errors import GraphError, UnsupportedError
 from vx._core.graph import Graph
+from vx._core.limits import MAX_COMPUTED_ELEMENTS
 from vx._core.operation import Operation
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataType, TensorAttribute
-
-MAX_COMPUTED_ELEMENTS = 2**26
-"""A few bytes of a file can ask for a constant of any size."""
+from vx._frontend.int64 import narrow
 
 # Shape arithmetic has to be exact in 64 bits, and to work on empty lists.
 _IN_NUMPY: dict[Operation, Callable[..., Any]] = {
@@ -145,6 +144,7 @@ def vx_axis(axis: int, x: Value) -> int:
 
 
 def check_computable(shape: Sequence[int]) -> None:
+    """A few bytes of a file can ask for a constant of any size."""
     if math.prod(max(size, 1) for size in shape) > MAX_COMPUTED_ELEMENTS:
         raise UnsupportedError(
             f"it makes a constant of shape {tuple(shape)}, past the limit of "
@@ -152,14 +152,11 @@ def check_computable(shape: Sequence[int]) -> None:
         )
 
 
-def narrow(data: Array) -> Array:
-    """int64 as int32. Other types stay."""
-    if data.dtype != np.int64:
-        return data
-    narrowed = data.astype(np.int32)
-    if (lost := data[narrowed != data]).size:
-        raise UnsupportedError(f"the NPU computes int64 in 32 bits, which cannot hold {lost[0]}")
-    return narrowed
+def computed_bytes(results: Iterable[Value], inputs: Iterable[Value | None]) -> int:
+    """The size of the constants among `results` that are no views of `inputs`."""
+    known = [x.stored for x in inputs if isinstance(x, Constant)]
+    arrays = [y.stored for y in results if isinstance(y, Constant)]
+    return sum(y.nbytes for y in arrays if not any(np.may_share_memory(x, y) for x in known))
 
 
 def as_tensor(graph: Graph, x: Value) -> Tensor:

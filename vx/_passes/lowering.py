@@ -20,6 +20,7 @@ from vx._passes.type_rules import check_types, find_refused
 from vx.ops._detours import through_float32
 
 _MAX_DRIVER_RANK = 6
+_DEEPEST_EXPANSION = 200
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ class _Call:
     op: Operation
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
+    depth: int = 0
 
 
 class _Lowering:
@@ -138,6 +140,10 @@ class _Lowering:
         with blame(label):
             while pending:
                 call = pending.pop()
+                if call.depth > _DEEPEST_EXPANSION:
+                    raise UnsupportedError(
+                        f"it expands into {call.op} without end; use other types"
+                    )
                 first = len(self._scratch._operations)
                 if not self._expand(call):
                     node = self._node(call, label)
@@ -145,8 +151,8 @@ class _Lowering:
                         self.nodes.append(node)
                         continue
                     through_float32(call.op, call.inputs, call.outputs)
-                parts = self._scratch._operations[first:]
-                pending += [_Call(part, part.inputs, part.outputs) for part in reversed(parts)]
+                parts, depth = self._scratch._operations[first:][::-1], call.depth + 1
+                pending += [_Call(part, part.inputs, part.outputs, depth) for part in parts]
 
     def _expand(self, call: _Call) -> bool:
         op, inputs, outputs = call.op, call.inputs, call.outputs

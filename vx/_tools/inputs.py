@@ -1,6 +1,7 @@
 """Read an image or a `.npy` file as a model's input."""
 
 import io
+import tokenize
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,8 @@ class Normalization:
 
 
 _UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError)
+# NumPy evaluates the header of a `.npy` file as Python.
+_BAD_HEADER = (tokenize.TokenError, TypeError, OverflowError, RecursionError)
 
 
 def read_input(path: Path, spec: TensorSpec, normalization: Normalization | None = None) -> Array:
@@ -41,6 +44,8 @@ def read_input(path: Path, spec: TensorSpec, normalization: Normalization | None
         except _UNREADABLE as error:
             cause = getattr(error, "strerror", None) or error
             raise Error(f"{cause}; give an image, or an array saved as .npy") from None
+        except MemoryError:
+            raise Error("it does not fit in memory; check that it is whole, or shrink it") from None
 
 
 def decode_image(data: bytes, spec: TensorSpec, normalization: Normalization | None) -> Array:
@@ -61,12 +66,17 @@ def check_takes_images(spec: TensorSpec, normalization: Normalization | None) ->
 
 def _read_array(path: Path, spec: TensorSpec) -> Array:
     """Floats are real values, and integers stored ones. A batch axis of 1 may be left out."""
-    array: Array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call, unused-ignore]
+    try:
+        array: Array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call, unused-ignore]
+    except _BAD_HEADER:
+        raise Error("its header is damaged; save the array again") from None
     if (1, *array.shape) == spec.array_shape:
         array = array[None]
     if array.shape != spec.array_shape:
         raise GraphError(f"the array has shape {array.shape}; save one of {spec.array_shape}")
     if array.dtype.kind == "f" and (spec.quantization or spec.datatype.is_float):
+        if spec.quantization and np.isnan(array).any():
+            raise GraphError(f"the array holds NaN, which {spec.dtype} lacks; replace it")
         return spec.quantize(array)
     if array.dtype.name != spec.dtype.name:
         raise GraphError(f"the array is {array.dtype}; save it as {spec.dtype}")

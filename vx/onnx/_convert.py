@@ -12,11 +12,20 @@ import onnx
 from vx._context import Context
 from vx._core.errors import GraphError, ModelError, UnsupportedError, blame
 from vx._core.graph import Graph
+from vx._core.limits import MAX_OPS
 from vx._core.tensor import Tensor
 from vx._frontend.arithmetic import cast
 from vx._frontend.finish import Output, add_input, finish
-from vx._frontend.importer import Importer, InputShapes
-from vx._frontend.values import Constant, Value, constant, datatype_of, dtype_of, static
+from vx._frontend.importer import Importer, InputShapes, check_op_count
+from vx._frontend.values import (
+    Constant,
+    Value,
+    computed_bytes,
+    constant,
+    datatype_of,
+    dtype_of,
+    static,
+)
 from vx.onnx import _functions
 from vx.onnx._converters import CONVERTERS
 from vx.onnx._converters.table import Call
@@ -24,13 +33,13 @@ from vx.onnx._reader import damaged, read_attribute, read_tensor, read_type
 
 FIRST_OPSET = 9
 _MAX_DEPTH = 32
-_MAX_NODES = 200_000  # functions that call functions can multiply without bound
 _ZERO = onnx.helper.make_tensor("zero", onnx.TensorProto.FLOAT, [], [0])
 
 
 def convert(
     model: onnx.ModelProto, folder: Path, context: Context, input_shapes: InputShapes | None
 ) -> Graph:
+    check_op_count(len(model.graph.node))
     importer = Importer(context, input_shapes)
     conversion = _Conversion(model, folder, importer)
     scope = _Scope({}, _read_opset(model))
@@ -117,14 +126,15 @@ class _Conversion:
         if graph.sparse_initializer:
             raise UnsupportedError("it has sparse initializers; export it with dense ones")
         for tensor in graph.initializer:
-            scope.values[str(tensor.name)] = read_tensor(tensor, self._folder)
+            value = scope.values[str(tensor.name)] = read_tensor(tensor, self._folder)
+            self._importer.count_constants(value.stored.nbytes)
 
     def add_nodes(self, nodes: Iterable[onnx.NodeProto], scope: _Scope) -> None:
         for index, node in enumerate(nodes):
             self._count += 1
-            if self._count > _MAX_NODES or scope.depth > _MAX_DEPTH:
+            if self._count > MAX_OPS or scope.depth > _MAX_DEPTH:
                 raise UnsupportedError(
-                    f"its functions and branches unfold into more than {_MAX_NODES} nodes, "
+                    f"its functions and branches unfold into more than {MAX_OPS} nodes, "
                     f"or {_MAX_DEPTH} levels; check whether one calls itself"
                 )
             where = f"{scope.prefix}{_printable(node.name) or f'ONNX node {index}'}"
@@ -183,6 +193,7 @@ class _Conversion:
             raise UnsupportedError(f"vx does not know this form of it: {error}") from None
         results = converter(*bound.args, **bound.kwargs)
         results = results if isinstance(results, Sequence) else [results]
+        self._importer.count_constants(computed_bytes(results, inputs))
         if missing := [name for name in node.output[len(results) :] if name]:
             raise UnsupportedError(f"vx does not compute its output {missing[0]!r}")
         return results

@@ -9,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from vx._core.errors import ModelError, UnsupportedError
+from vx._core.limits import MAX_TENSOR_BYTES
 from vx._frontend.values import Constant
 
 _MOST_ELEMENTS_PER_BYTE = 4
@@ -48,7 +49,8 @@ def read_type(value: onnx.ValueInfoProto) -> tuple[np.dtype[Any], list[int | Non
 
 
 def read_tensor(tensor: onnx.TensorProto, folder: Path) -> Constant:
-    numpy_dtype(tensor.data_type)
+    if numpy_dtype(tensor.data_type).kind == "c":
+        raise UnsupportedError(f"{tensor.name!r} is complex, which the NPU lacks")
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
         raw = _read_external(tensor, folder)
         tensor = onnx.TensorProto(
@@ -81,6 +83,8 @@ def _read_external(tensor: onnx.TensorProto, folder: Path) -> bytes:
         length = int(entries.get("length", min(size - offset, most)))
         if min(offset, length) < 0 or offset + length > size or length > most:
             raise damaged(f"{where} ({size} bytes), where {length} bytes at {offset} do not fit")
+        if length > MAX_TENSOR_BYTES:
+            raise ModelError(f"{tensor.name!r} is past the limit of 2 GiB a tensor; split it")
         with path.open("rb") as file:
             file.seek(offset)
             return file.read(length)

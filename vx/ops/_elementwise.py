@@ -79,7 +79,7 @@ class Mod(Binary):
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         (a, b), (y,) = inputs, outputs
-        if self.fmod or (a.quantization and y.quantization):
+        if self.fmod or (a.quantization and y.quantization) or y.datatype is DataType.BOOL8:
             return super().rewrite(inputs, outputs)
         # The driver heeds `fmod=0` only on quantized data.
         plain = not any(tensor.quantization for tensor in (a, b, y))

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from vx._core.limits import MAX_STEPS
 from vx._core.operation import CompositeOp, DirectMapOp, ManyOutputs
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel
@@ -170,6 +171,10 @@ class Unstack(ManyOutputs, CompositeOp):
         require(
             self.output_num in (None, x.shape[axis]),
             f"output_num is {self.output_num}; give {x.shape[axis]}, the size of axis {axis}",
+        )
+        require(
+            x.shape[axis] <= MAX_STEPS,
+            f"axis {axis} has {x.shape[axis]} positions, past the limit of {MAX_STEPS}; split it",
         )
         return [splice(x.shape, axis)] * x.shape[axis]
 

@@ -1,5 +1,6 @@
 """The geometry of a window that slides over a tensor's innermost axes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from vx._core.types import Shape
 from vx.ops._checks import require, require_sizes
 from vx.ops._enums import PadType, RoundType
 from vx.ops._folding import MAX_SIZE
+
+_MOST_PADDING = 2**22
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,12 @@ def slide(
             room += -room % step
         pads += (before, after)
         output.append(room // step + 1)
+    padded = [size + sum(pads[2 * axis : 2 * axis + 2]) for axis, size in enumerate(sizes)]
+    require(
+        math.prod(padded) - math.prod(sizes) <= _MOST_PADDING,
+        f"padding makes {tuple(sizes)} into {tuple(padded)}, past the limit of "
+        f"{_MOST_PADDING} added positions; use a smaller window, or pad less",
+    )
     return Window(tuple(ksize), tuple(stride), dilation, tuple(pads), tuple(output))
 
 

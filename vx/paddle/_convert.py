@@ -9,8 +9,8 @@ from vx._core.graph import Graph
 from vx._core.tensor import Tensor
 from vx._core.types import Array
 from vx._frontend.finish import Output, add_input, finish
-from vx._frontend.importer import Importer, InputShapes
-from vx._frontend.values import Constant, Value, constant
+from vx._frontend.importer import Importer, InputShapes, check_op_count
+from vx._frontend.values import Constant, Value, computed_bytes, constant
 from vx.paddle._converters import CONVERTERS
 from vx.paddle._converters.table import Call
 from vx.paddle._frozen import thaw
@@ -27,6 +27,7 @@ def convert(
     context: Context,
     input_shapes: InputShapes | None,
 ) -> Graph:
+    check_op_count(len(program.nodes))
     importer = Importer(context, input_shapes)
     conversion = _Conversion(importer)
     conversion.values |= {name: Constant(data, name=name) for name, data in parameters.items()}
@@ -109,7 +110,11 @@ class _Conversion:
         results = CONVERTERS[node.op](Call(node, self.read))
         if not isinstance(results, Mapping):
             results = dict.fromkeys(_MAIN_OUTPUTS, results)
-        return {
+        slots: dict[str, Sequence[Value]] = {
             slot: values if isinstance(values, Sequence) else [values]
             for slot, values in results.items()
         }
+        made = {value for values in slots.values() for value in values}
+        read = [self.values.get(name) for names in node.inputs.values() for name in names]
+        self._importer.count_constants(computed_bytes(made, read))
+        return slots

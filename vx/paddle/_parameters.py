@@ -10,6 +10,7 @@ import numpy as np
 
 from vx._core.errors import ModelError, blame
 from vx._core.types import Array
+from vx._frontend.files import read_file
 from vx.paddle._program import Declared, damaged
 from vx.paddle._protobuf_program import read_declared
 from vx.paddle._wire import Message
@@ -51,10 +52,7 @@ def _resolved(path: Path) -> Path:
 
 
 def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise ModelError(f"{error.strerror}; keep the parameters beside the program") from None
+    return read_file(path, remedy="keep the parameters beside the program")
 
 
 def _tensor(stream: io.BytesIO, name: str, expected: Declared) -> Array:

@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from vx._context import Context
 from vx._core.errors import GraphError, ModelError, UnsupportedError, blame
 from vx._core.graph import Graph
@@ -108,6 +110,7 @@ class Conversion:
             raise UnsupportedError(f"{source.name!r} is empty, and the NPU has no empty tensors")
         if source.data is None and not source.is_variable:
             raise ModelError(f"it is damaged: tensor {source.name!r} is read before it is written")
+        self.importer.count_constants(0 if source.data is None else source.data.size)
         tensor = create_stored(graph, source)
         if source.is_variable:
             self._variables[index] = tensor
@@ -120,7 +123,8 @@ class Conversion:
         call = Call(op.name, op.options, specs, graph, op.custom_options)
         _check_inputs(converter, call, inputs)
         try:
-            results = converter(call, *inputs)
+            with np.errstate(all="ignore"):  # TFLite's own kernels overflow in silence
+                results = converter(call, *inputs)
         except EmptyResultError:
             self._empty.update(op.outputs)
             return []
@@ -129,6 +133,8 @@ class Conversion:
         outputs = [results] if isinstance(results, Tensor) else list(results)
         if len(outputs) != len(op.outputs):
             raise UnsupportedError(f"it has {len(op.outputs)} outputs, not {len(outputs)}")
+        if graph is not self.importer.graph or any(y.is_const_tensor for y in outputs):
+            self.importer.count_constants(sum(y.spec.size * y.spec.dtype.itemsize for y in outputs))
         for index, tensor in zip(op.inputs, inputs, strict=True):
             if tensor in call.updates and index in self._variables:
                 self._tensors[index] = call.updates[tensor]

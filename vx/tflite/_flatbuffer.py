@@ -9,17 +9,29 @@ from vx._core.errors import ModelError
 from vx._core.types import Array
 
 
+class _Allowance:
+    """Offsets may all lead to the same long list, so that a small file reads as a huge one."""
+
+    def __init__(self, file_size: int) -> None:
+        self._left = 2 * file_size + 2**20
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise ModelError("it is damaged: its lists overlap; download or convert it again")
+
+
 class Table:
     """Fields are known by slot: their place in the schema, where a union takes two."""
 
-    def __init__(self, data: bytes, position: int) -> None:
-        self._data, self._position = data, position
+    def __init__(self, data: bytes, position: int, allowance: _Allowance) -> None:
+        self._data, self._position, self._allowance = data, position, allowance
         self._vtable = position - _read(data, "i", position)
         self._slots = (_read(data, "H", self._vtable) - 4) // 2
 
     @classmethod
     def root(cls, data: bytes) -> "Table":
-        return cls(data, _read(data, "I", 0))
+        return cls(data, _read(data, "I", 0), _Allowance(len(data)))
 
     def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
         """`code` is a format character of the `struct` module."""
@@ -27,18 +39,32 @@ class Table:
         return default if position is None else _read(self._data, code, position)
 
     def array(self, slot: int, code: str) -> Array:
-        return self._vector(slot, code)[1]
+        array = self._vector(slot, code)[1]
+        self._allowance.spend(array.nbytes)
+        return array
+
+    def view(self, slot: int) -> Array:
+        """Bytes that the caller will not go through."""
+        return self._vector(slot, "B")[1]
 
     def string(self, slot: int) -> str:
         return self.array(slot, "B").tobytes().decode(errors="replace")
 
     def table(self, slot: int) -> "Table | None":
         position = self._follow(slot)
-        return None if position is None else Table(self._data, position)
+        return None if position is None else self._table_at(position)
 
     def tables(self, slot: int) -> list["Table"]:
         start, offsets = self._vector(slot, "I")
-        return [Table(self._data, start + 4 * i + n) for i, n in enumerate(offsets.tolist())]
+        self._allowance.spend(offsets.nbytes)
+        return [self._table_at(start + 4 * i + n) for i, n in enumerate(offsets.tolist())]
+
+    def count(self, slot: int) -> int:
+        """The length of `tables(slot)`."""
+        return len(self._vector(slot, "I")[1])
+
+    def _table_at(self, position: int) -> "Table":
+        return Table(self._data, position, self._allowance)
 
     def _field(self, slot: int) -> int | None:
         offset = _read(self._data, "H", self._vtable + 4 + 2 * slot) if slot < self._slots else 0

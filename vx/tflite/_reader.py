@@ -8,6 +8,7 @@ import numpy as np
 
 from vx._core.errors import ModelError, UnsupportedError
 from vx._core.types import Array
+from vx._frontend.importer import check_op_count
 from vx.tflite._flatbuffer import Table, check_span
 from vx.tflite._model import SourceOp, SourceTensor, Subgraph
 from vx.tflite._resources import bind_resources
@@ -44,6 +45,7 @@ class _File:
         self._model = Table.root(data)
         self._names = [_op_name(code) for code in self._model.tables(1)]
         self._subgraphs: dict[int, Subgraph] = {}
+        self._subgraph_tables = self._model.tables(2)
         self._depth = 0
         self._buffers = [self._bytes(buffer, 0, 1) for buffer in self._model.tables(4)]
 
@@ -57,7 +59,8 @@ class _File:
         return self._subgraphs[index]
 
     def _read_subgraph(self, index: int) -> Subgraph:
-        table = _pick(self._model.tables(2), index, "subgraph")
+        table = _pick(self._subgraph_tables, index, "subgraph")
+        check_op_count(table.count(3))
         tensors = tuple(self._tensor(tensor) for tensor in table.tables(0))
         ops = tuple(self._op(number, op, tensors) for number, op in enumerate(table.tables(3)))
         return Subgraph(tensors, ops, _indices(table, 1, tensors), _indices(table, 2, tensors))
@@ -117,7 +120,7 @@ class _File:
         """Large models keep bytes after the flatbuffer. An offset of 0 or 1 means none."""
         offset, size = table.scalar(offset_slot, "Q"), table.scalar(offset_slot + 1, "Q")
         if offset <= 1:
-            return table.array(slot, "B")
+            return table.view(slot)
         check_span(self._data, offset, size)
         return np.frombuffer(self._data, np.uint8, size, offset)
 

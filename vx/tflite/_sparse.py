@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from vx._core.errors import ModelError
-from vx._core.spec import MAX_TENSOR_BYTES
+from vx._core.limits import MAX_RANK
 from vx._core.types import Array
+from vx._frontend.values import check_computable
 
 
 class Compressed(NamedTuple):
@@ -35,9 +36,10 @@ def densify(
     `levels` follow `traversal_order`: first the tensor's axes, then those within a block.
     """
     rank = len(shape)
+    check_computable(shape)
     try:
-        if math.prod(shape) * itemsize > MAX_TENSOR_BYTES:
-            raise ValueError("it is past the limit of 2 GiB")
+        if len(levels) > 2 * MAX_RANK:
+            raise ValueError(f"it has {len(levels)} levels")
         positions = _walk(levels, math.prod(shape))
         coordinates = dict(zip(traversal_order[:rank], positions, strict=False))
         blocks = zip(traversal_order[rank:], levels[rank:], positions[rank:], strict=True)

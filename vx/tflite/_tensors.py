@@ -1,39 +1,17 @@
 """TFLite's tensor types as vx's. The NPU has no int64, so inside a graph it is int32."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from vx._core.errors import GraphError, ModelError, UnsupportedError
+from vx._core.errors import ModelError, UnsupportedError
 from vx._core.graph import Graph
-from vx._core.operation import HostOp
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataType, TensorAttribute
+from vx._frontend.int64 import narrowed_input, widened_output
 from vx.tflite._model import SourceTensor
-
-
-class ResizeIntegers(HostOp):
-    """Carry integers between a model's int64 input or output and the NPU's int32."""
-
-    datatype: DataType
-
-    def infer(self, x: TensorSpec) -> TensorSpec:
-        return replace(x, datatype=self.datatype)
-
-    def compute(self, x: Array) -> Sequence[Array]:
-        return [narrowed(x)]
-
-
-def narrowed(values: Array) -> Array:
-    """int64 values as int32. Other types pass."""
-    if values.dtype != np.int64:
-        return values
-    if not _fits_int32(values):
-        raise GraphError("an int64 value needs more than the NPU's 32 bits; keep it in range")
-    return values.astype(np.int32)
 
 
 def declared_spec(source: SourceTensor) -> TensorSpec:
@@ -61,13 +39,13 @@ def inner_spec(source: SourceTensor) -> TensorSpec:
 
 
 def from_input(tensor: Tensor) -> Tensor:
-    return ResizeIntegers(DataType.INT32)(tensor) if _is_plain_int64(tensor.spec) else tensor
+    return narrowed_input(tensor) if _is_plain_int64(tensor.spec) else tensor
 
 
 def to_output(tensor: Tensor, source: SourceTensor) -> Tensor:
     if source.type != "INT64" or tensor.datatype is not DataType.INT32:
         return tensor
-    return ResizeIntegers(DataType.INT64)(tensor)
+    return widened_output(tensor, source.name)
 
 
 def create_stored(graph: Graph, source: SourceTensor) -> Tensor:

@@ -144,7 +144,7 @@ def bucketize(call: Call, x: Tensor) -> Tensor:
         )
         for boundary in call.options["boundaries"]
     ]
-    return functools.reduce(ops.Add(), passed) if passed else call.constant(np.zeros(x.shape[::-1]))
+    return functools.reduce(ops.Add(), passed) if passed else call.full(x.spec.array_shape, 0)
 
 
 @converts("SELECT", "SELECT_V2")

@@ -8,6 +8,7 @@ import numpy as np
 from vx import ops
 from vx._core.tensor import Tensor
 from vx._frontend.importer import static_value
+from vx._frontend.values import check_computable
 from vx.ops._detours import reshaped
 from vx.tflite._converters.table import Call, converts, integers
 
@@ -24,7 +25,7 @@ def rank(call: Call, x: Tensor) -> Tensor:
 
 @converts("ZEROS_LIKE")
 def zeros_like(call: Call, x: Tensor) -> Tensor:
-    return call.constant(np.full(x.spec.array_shape, call.out.zero_point))
+    return call.full(x.spec.array_shape, call.out.zero_point)
 
 
 @converts("BROADCAST_ARGS")
@@ -35,8 +36,9 @@ def broadcast_args(call: Call, a: Tensor | None, b: Tensor | None) -> Tensor:
 @converts("RANGE")
 def range_(call: Call, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     first, last, step = (static_value(bound, "range").item() for bound in (start, limit, delta))
-    spec = replace(call.out, shape=(math.ceil((last - first) / step),))  # refuses a huge one
-    return call.constant(first + step * np.arange(spec.size))
+    count = math.ceil((last - first) / step)
+    check_computable([count])
+    return call.constant(first + step * np.arange(count))
 
 
 @converts("WHERE")
@@ -49,5 +51,5 @@ def where(call: Call, condition: Tensor) -> Tensor:
 def fill(call: Call, sizes: Tensor | None, value: Tensor) -> Tensor:
     spec = replace(call.out, shape=tuple(integers(sizes, "shape")[::-1]))
     if value.is_const_tensor:
-        return call.constant(np.full(spec.array_shape, value.copy_data_from_tensor().item()))
+        return call.full(spec.array_shape, value.copy_data_from_tensor().item())
     return ops.Broadcast(spec.shape)(reshaped(value, (1,) * spec.rank), out=call.out)

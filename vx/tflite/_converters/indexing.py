@@ -10,6 +10,7 @@ from vx._core.operation import Operation
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
+from vx._frontend.values import check_computable
 from vx.ops._detours import reshaped
 from vx.tflite._converters.table import (
     Call,
@@ -76,6 +77,7 @@ def sparse_to_dense(
 ) -> Tensor:
     sizes = integers(shape, "shape")[::-1]
     count = indices.spec.size // len(sizes)
+    check_computable([count])
     scatter, places = ops.ScatterND(sizes), reshaped(indices, (len(sizes), count))
     values = ops.Broadcast([count])(reshaped(values, (values.spec.size,)))
     hits = ops.Greater()(scatter(places, np.ones(count, np.float32)), np.zeros(1, np.float32))
@@ -99,6 +101,7 @@ def segment_reduction(call: Call, x: Tensor, ids: Tensor, segments: Tensor | Non
     inner, rows = x.shape[: x.spec.rank - ids.spec.rank], ids.spec.size
     spread = replace(call.out, shape=(x.spec.size // rows, rows, count))  # refuses a huge one
     reduction, neutral = _SEGMENT_REDUCTIONS[call.name]
+    check_computable([count])
     numbers = np.arange(count, dtype=np.int32).reshape(count, 1, 1)
     members = ops.Equal()(reshaped(ids, (1, rows, 1)), numbers)
     filler = call.constant(call.out.quantize([neutral]))
@@ -120,6 +123,7 @@ def matrix_set_diag(call: Call, x: Tensor, diagonal: Tensor) -> Tensor:
 def _set_diagonal(call: Call, x: Tensor, diagonal: Tensor, width: int, height: int) -> Tensor:
     size, *batch = diagonal.shape
     line = (size, 1) if size == width else (1, size)
+    check_computable((height, width))
     mask = np.eye(height, width, dtype=np.bool_)
     return ops.Select()(mask, reshaped(diagonal, (*line, *batch)), x, out=call.out)
 
@@ -127,6 +131,7 @@ def _set_diagonal(call: Call, x: Tensor, diagonal: Tensor, width: int, height: i
 @converts("REVERSE_SEQUENCE")
 def reverse_sequence(call: Call, x: Tensor, lengths: Tensor) -> Tensor:
     time, batch = flip_axes([call.options["seq_dim"], call.options["batch_dim"]], x)
+    check_computable([x.shape[time]])
     steps = np.arange(x.shape[time], dtype=np.int32).reshape(-1, *[1] * time)
     ends = reshaped(lengths, (1,) * batch + lengths.shape)
     sources = ops.Select()(ops.Less()(steps, ends), ops.Sub()(ends, steps + 1), steps)
@@ -135,6 +140,7 @@ def reverse_sequence(call: Call, x: Tensor, lengths: Tensor) -> Tensor:
 
 @converts("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(call: Call, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    check_computable(x.spec.array_shape if starts.is_const_tensor else [sum(x.shape)])
     if starts.is_const_tensor:
         room = np.subtract(x.shape, update.shape)
         front = np.clip(integers(starts, "start")[::-1], 0, room)

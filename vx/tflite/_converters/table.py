@@ -15,6 +15,7 @@ from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
 from vx._frontend.importer import static_value
+from vx._frontend.values import check_computable
 from vx.ops._detours import to_float32
 
 Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
@@ -66,6 +67,11 @@ class Call:
         """A constant of the first output's type."""
         array = np.asarray(stored, self.out.dtype)
         return self.graph.create_constant(array, self.out.quantization)
+
+    def full(self, shape: Sequence[int], stored: float) -> Tensor:
+        """Such a constant, with one value throughout."""
+        check_computable(shape)
+        return self.constant(np.full(shape, stored, self.out.dtype))
 
     def activate(self, y: Tensor) -> Tensor:
         """Apply the op's fused activation, unless the output's range clamps as much already."""

@@ -6,10 +6,10 @@ import numpy as np
 
 from vx._context import Context
 from vx._core.types import Array
+from vx._frontend.int64 import narrow
 from vx.tflite._delegate.live import LiveSubgraph, dtype_of
 from vx.tflite._delegate.piece import Piece, convert_piece, tensors_of
 from vx.tflite._model import SourceOp, SourceTensor
-from vx.tflite._tensors import narrowed
 
 
 class Partition:
@@ -50,7 +50,7 @@ class Partition:
         # State lives in TFLite's tensors, so that reset_all_variables() reaches it.
         for index, tensor in (piece.inputs | piece.variables).items():
             view = self._view(index)
-            tensor.copy_data_to_tensor(view if view.dtype == tensor.spec.dtype else narrowed(view))
+            tensor.copy_data_to_tensor(view if view.dtype == tensor.spec.dtype else narrow(view))
         if piece.outputs:
             piece.graph.run()
         for index, tensor in (piece.outputs | piece.variables).items():

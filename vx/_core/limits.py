@@ -1,0 +1,11 @@
+"""The largest input that vx takes. `docs/inputs.md` gives the reasons."""
+
+GIB = 2**30
+MAX_RANK = 8  # ovxlib's VSI_NN_MAX_DIM_NUM
+MAX_TENSOR_BYTES = 2 * GIB - 1  # ovxlib counts bytes in 32 bits
+MAX_LIVE_BYTES = 4 * GIB
+MAX_FILE_BYTES = 2 * GIB
+MAX_CONSTANT_BYTES = 2 * GIB
+MAX_COMPUTED_ELEMENTS = 2**26
+MAX_OPS = 200_000
+MAX_STEPS = 10_000  # of a sequence, each of which becomes ops of its own

@@ -1,0 +1,30 @@
+"""Read a model's file, and say what it is if it is no such thing."""
+
+import stat
+from pathlib import Path
+
+from vx._core.errors import ModelError
+from vx._core.limits import GIB, MAX_FILE_BYTES
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+def read_file(path: Path, remedy: str = "give the path of a model file") -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # a pipe may never open, and a device never end
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise ModelError(f"it is {kind}; {remedy}")
+        if status.st_size > MAX_FILE_BYTES:
+            raise ModelError(
+                f"its {status.st_size} bytes are past the limit of {MAX_FILE_BYTES // GIB} GiB "
+                "a file; quantize or split the model"
+            )
+        data = path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"{error.strerror}; {remedy}") from None
+    if not data:
+        raise ModelError("the file is empty; download or export it again")
+    if data.startswith(_LFS_POINTER):
+        raise ModelError("it is a Git LFS pointer, not the file itself; run: git lfs pull")
+    return data
