@@ -58,7 +58,9 @@ def _shader_takes_per_channel(node: Node, target: Target) -> bool:
 def _is_ordinary(node: Node) -> bool:
     weights, bias = node.input(1), node.input(2)
     is_small = node.kind == "FCL2" or max(weights.spec.shape[:2]) <= CORE_KERNEL
-    return is_small and weights.data is not None and bias.data is not None
+    # On a311d, a depthwise convolution with wide gaps comes out wrong.
+    is_sparse = node.params.get("multiplier") and max(node.params["dilation"]) > 2
+    return is_small and not is_sparse and weights.data is not None and bias.data is not None
 
 
 @rule("CONV2D", "FCL2", engine="NN", when=_is_per_tensor)

@@ -24,13 +24,15 @@ TARGETS = {
     for target in (
         Target("imx8mp", "VIP8000NANOSI_PLUS_PID0X9F"),
         Target("a311d", "VIPNANOQI_PID0X88", multiplier_bits=16),
-        Target("s905d3", "VIPPICO_V3_PID0X99"),
+        Target("s905d3", "VIPPICO_V3_PID0X99", multiplier_bits=16),
         Target("stm32mp25", "GCNANOULTRA31_VIP2_PID0X15", multiplier_bits=16),
         Target(
             "t527", "VIP9000NANOSI_PLUS_PID0X10000016", per_channel_on_core=True, adds_on_core=True
         ),
-        Target("a733", "VIP9000NANODI_PLUS_PID0X1000003B"),
-        Target("v853", "VIP9000PICO_PID0XEE"),
+        Target(
+            "a733", "VIP9000NANODI_PLUS_PID0X1000003B", per_channel_on_core=True, adds_on_core=True
+        ),
+        Target("v853", "VIP9000PICO_PID0XEE", per_channel_on_core=True, adds_on_core=True),
     )
 }
 DEFAULT_TARGET = "imx8mp"
