@@ -5,11 +5,17 @@ output. It can take over several in turn:
 
     x ─ CONV2D ─ ADD(constant) ─ RELU ─ DATACONVERT ─ y     becomes     x ─ CONV2D(addend, relu) ─ y
 
+The marks are:
+
     addend          real values, one a channel, that go into the bias
     relu            the result is floored at zero
     as_convolution  an Add or Sub runs as a convolution, and so takes over layers too
     unmeasured      the driver may rewrite the node in a way that is not reproduced
+
+Besides, `x * sigmoid(x)` becomes a Swish.
 """
+
+import itertools
 
 import numpy as np
 
@@ -59,6 +65,8 @@ class _Rewriter:
             self._offer_rounding(source, node)
         elif source and node.kind in _FOLDABLE and _takes_constants(source):
             self._fold_constant(source, node)
+        elif node.kind == "MULTIPLY":
+            self._find_swish(node)
         elif node.kind in ("ADD", "SUBTRACT") and self._target.adds_on_core:
             self._join_sum(node)
         elif node.kind in ("ADD", "SUBTRACT"):
@@ -70,6 +78,8 @@ class _Rewriter:
         """Whether the driver merges the two, or might, in a way that is not reproduced."""
         if source.kind in _MADE_OF_CONVOLUTIONS:
             return node.kind in _FOLDABLE or (node.kind in _ROUNDING and self._rescales(node))
+        if source.kind == "MULTIPLY" and node.kind in ("ADD", "SUBTRACT"):
+            return any(x and x.data is not None for x in source.inputs)  # a batch normalization
         if source.kind in ("PAD", "PAD2"):
             return _folds_padding_wrongly(node)
         if _is_average(source) and _is_average(node):
@@ -124,6 +134,18 @@ class _Rewriter:
             self.jobs.merge(host, node, addend=spec.dequantize(data).ravel())
         else:
             self.jobs.disclaim(host, node)
+
+    def _find_swish(self, node: Node) -> None:
+        for x, gate in itertools.permutations((node.input(0), node.input(1))):
+            host = self.jobs.sole_writer(gate)
+            if not host or host.inputs != (x,) or host.kind not in ("SIGMOID", "HARD_SIGMOID"):
+                continue
+            is_plain = host.kind == "SIGMOID" and node.params["scale"] == 1
+            if is_plain and all_bytes(node, self._target):
+                self.jobs.recast(host, node, "SWISH", type="VSI_NN_SWISH", beta=1.0)
+            else:
+                self.jobs.disclaim(host, node)
+            return
 
     def _is_shader_convolution(self, job: Node) -> bool:
         per_channel = job.kind in _WEIGHTED and is_per_channel(job.input(1).spec)

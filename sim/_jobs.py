@@ -39,6 +39,10 @@ class Jobs:
         """`host ─ node ─ y` becomes `host ─ y`."""
         self._replace([host, node], _marked(replace(host, outputs=node.outputs), marks))
 
+    def recast(self, host: Node, node: Node, kind: str, **params: object) -> None:
+        """`host ─ node ─ y` becomes one job of another kind, on the host's inputs."""
+        self._replace([host, node], replace(host, kind=kind, params=params, outputs=node.outputs))
+
     def merge_across(self, host: Node, between: Node, node: Node, **marks: object) -> None:
         """`host ─ between ─ node ─ y` becomes `host ─ between ─ y`, all in the type of `y`."""
         spec = replace(node.output.spec.as_transient_spec(), shape=host.output.spec.shape)

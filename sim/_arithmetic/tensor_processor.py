@@ -19,6 +19,7 @@ from vx.sim._values import step_limits
 _FLOAT_BITS = 16
 _KNOT_BITS = 5
 _TANH_KNOT_BITS = 6
+_KNOT_ERROR = 2e-7  # twice the greatest that was seen
 
 
 def _sigmoid(x: Array) -> Array:
@@ -44,12 +45,34 @@ def _fits(node: Node, target: Target) -> bool:
     return all_bytes(node, target) and node.output.spec.size > 1
 
 
-@rule(*_CURVES, engine="TP", when=_fits)
-def curve_from_a_table(node: Node, target: Target) -> Step:
+def _curve(node: Node, target: Target, error: float = 0) -> Array:
+    """The result for each input, if the knots are off by a relative `error`."""
     x, y, curve = node.input(0).spec, node.output.spec, _CURVES[node.kind]
     bits = _TANH_KNOT_BITS if node.kind == "TANH" else _KNOT_BITS
-    real = _interpolate(lambda knots: curve(knots * x.scale, **node.params), _every_step(x), bits)
-    return _look_up(x, _scaled(real, 1 / y.scale, y))
+
+    def at(knots: Array) -> Array:
+        return np.asarray(curve(knots * x.scale, **node.params) * (1 + error))
+
+    return _scaled(_interpolate(at, _every_step(x), bits, target), 1 / y.scale, y)
+
+
+def _is_beyond_doubt(node: Node, target: Target) -> bool:
+    """Whether the last bits of the driver's exponential, which are not known, change nothing."""
+    if not _fits(node, target):
+        return False
+    return node.kind in ("RELU1", "RELU6") or np.array_equal(
+        _curve(node, target, -_KNOT_ERROR), _curve(node, target, _KNOT_ERROR)
+    )
+
+
+@rule(*_CURVES, engine="TP", when=_is_beyond_doubt)
+def curve_from_a_table(node: Node, target: Target) -> Step:
+    return _look_up(node.input(0).spec, _curve(node, target))
+
+
+@rule(*_CURVES, engine="TP", when=_fits, approximate=True)
+def curve_with_a_doubtful_knot(node: Node, target: Target) -> Step:
+    return curve_from_a_table(node, target)
 
 
 @rule("RELU", "LEAKY_RELU", engine="TP", when=_fits)
@@ -57,7 +80,9 @@ def rectifier_from_a_table(node: Node, target: Target) -> Step:
     """Such a function commutes with scaling, so its table holds steps."""
     x, y = node.input(0).spec, node.output.spec
     slope = float(np.float32(node.params.get("leaky_ratio", 0)))
-    steps = _interpolate(lambda q: np.where(q > 0, q, q * slope), _every_step(x), _KNOT_BITS)
+    steps = _interpolate(
+        lambda q: np.where(q > 0, q, q * slope), _every_step(x), _KNOT_BITS, target
+    )
     return _look_up(x, _scaled(steps, x.scale / y.scale, y))
 
 
@@ -87,13 +112,16 @@ def _every_step(x: TensorSpec) -> Array:
     return np.arange(least, most + 1, dtype=np.float64)
 
 
-def _interpolate(function: Callable[[Array], Array], steps: Array, knot_bits: int) -> Array:
+def _interpolate(
+    function: Callable[[Array], Array], steps: Array, knot_bits: int, target: Target
+) -> Array:
     """The knots are the numbers with `knot_bits` significant bits."""
     fraction, exponent = np.frexp(steps)
     below, place = np.divmod(np.abs(fraction) * 2**knot_bits, 1)
     spacing = np.ldexp(np.sign(fraction), exponent - knot_bits)
     near, far = (_short(function(knot * spacing)) for knot in (below, below + 1))
-    return _short(_short(near * (1 - place)) + _short(far * place))
+    terms = near * (1 - place), far * place
+    return _short(np.add(*(terms if target.interpolates_exactly else map(_short, terms))))
 
 
 def _scaled(values: Array, gain: float, y: TensorSpec) -> Array:

@@ -17,7 +17,11 @@ from tests.arithmetic.recording import Probe, Result
 from vx._core.targets import TARGETS
 from vx.ffi._installation import find_installation
 
-CHOICES = {"multiplier_bits": (16, 24), "per_channel_on_core": (False, True)}
+CHOICES = {
+    "multiplier_bits": (16, 24),
+    "per_channel_on_core": (False, True),
+    "interpolates_exactly": (False, True),
+}
 
 
 def count_misses(probes, on_chip, target):

@@ -178,6 +178,14 @@ def curve(draw):
     return op(x, out=draw.spec(scale, zero_point))
 
 
+@family(4)
+def gated(draw):
+    x = draw.centred_input()
+    gate = ops.Sigmoid()(x, out=draw.spec(1 / 256, 0))
+    out = draw.spec(draw.scale(x.spec.scale / 2), draw.size(0, 60))
+    return ops.Multiply()(*draw.pick((x, gate), (gate, x)), out=out)
+
+
 @family(12)
 def rectifier(draw):
     x = draw.input(_any_shape(draw))

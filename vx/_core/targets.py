@@ -17,6 +17,8 @@ class Target:
     adds_on_core: bool = False
     """Whether that core can add a tensor to a convolution's result. If not, an Add is a
     convolution of its own, or runs in a shader."""
+    interpolates_exactly: bool = False
+    """Whether the tensor processor rounds once between a table's knots, not three times."""
 
 
 TARGETS = {
@@ -27,7 +29,11 @@ TARGETS = {
         Target("s905d3", "VIPPICO_V3_PID0X99", multiplier_bits=16),
         Target("stm32mp25", "GCNANOULTRA31_VIP2_PID0X15", multiplier_bits=16),
         Target(
-            "t527", "VIP9000NANOSI_PLUS_PID0X10000016", per_channel_on_core=True, adds_on_core=True
+            "t527",
+            "VIP9000NANOSI_PLUS_PID0X10000016",
+            per_channel_on_core=True,
+            adds_on_core=True,
+            interpolates_exactly=True,
         ),
         Target(
             "a733", "VIP9000NANODI_PLUS_PID0X1000003B", per_channel_on_core=True, adds_on_core=True
