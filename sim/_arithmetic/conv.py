@@ -22,6 +22,8 @@ from vx.sim._values import from_real, hold, step_limits
 from vx.sim._windows import Geometry, channel_first, channel_last
 
 Layer = Callable[[Array], Array]
+_FEWEST_FEATURES = 8
+_WIDEST_KERNEL = 7  # in strides
 
 
 @planner("CONV2D", "FCL2")
@@ -35,7 +37,8 @@ def plan(node: Node, target: Target) -> Step:
 
 
 def _is_per_tensor(node: Node, target: Target) -> bool:
-    return _is_ordinary(node) and are_bytes([node.input(0), node.input(1), node.output])
+    per_tensor = are_bytes([node.input(0), node.input(1), node.output])
+    return per_tensor and _is_ordinary(node) and _stays_on_the_core(node)
 
 
 def _is_per_channel(node: Node, target: Target) -> bool:
@@ -46,13 +49,21 @@ def _is_per_channel(node: Node, target: Target) -> bool:
 
 
 def _core_takes_per_channel(node: Node, target: Target) -> bool:
-    return target.per_channel_on_core and _is_per_channel(node, target)
+    return target.per_channel_on_core and _is_per_channel(node, target) and _stays_on_the_core(node)
 
 
 def _shader_takes_per_channel(node: Node, target: Target) -> bool:
     # With unequal strides, the driver's depthwise shader can read the wrong pixels.
     is_faulty = node.params.get("multiplier") and len(set(node.params["stride"])) > 1
-    return _is_per_channel(node, target) and not is_faulty
+    return not target.per_channel_on_core and _is_per_channel(node, target) and not is_faulty
+
+
+def _stays_on_the_core(node: Node) -> bool:
+    """Some chips move a very wide kernel, or a layer with very few features, to a shader."""
+    shape = node.input(1).spec.shape
+    if node.kind == "FCL2":
+        return shape[0] >= _FEWEST_FEATURES
+    return max(shape[:2]) <= _WIDEST_KERNEL * min(node.params["stride"])
 
 
 def _is_ordinary(node: Node) -> bool:

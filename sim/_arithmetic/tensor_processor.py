@@ -53,7 +53,7 @@ def _curve(node: Node, target: Target, error: float = 0) -> Array:
     def at(knots: Array) -> Array:
         return np.asarray(curve(knots * x.scale, **node.params) * (1 + error))
 
-    return _scaled(_interpolate(at, _every_step(x), bits, target), 1 / y.scale, y)
+    return scale_to(_interpolate(at, _every_step(x), bits, target), 1 / y.scale, y)
 
 
 def _is_beyond_doubt(node: Node, target: Target) -> bool:
@@ -83,7 +83,7 @@ def rectifier_from_a_table(node: Node, target: Target) -> Step:
     steps = _interpolate(
         lambda q: np.where(q > 0, q, q * slope), _every_step(x), _KNOT_BITS, target
     )
-    return _look_up(x, _scaled(steps, x.scale / y.scale, y))
+    return _look_up(x, scale_to(steps, x.scale / y.scale, y))
 
 
 def _rescales(node: Node, target: Target) -> bool:
@@ -104,7 +104,7 @@ def rescale(node: Node, target: Target) -> Step:
 def _rescaler(x: TensorSpec, y: TensorSpec) -> Callable[[Array], Array]:
     if same_steps(x, y):
         return lambda steps: steps
-    return _look_up(x, _scaled(_every_step(x), x.scale / y.scale, y))
+    return _look_up(x, scale_to(_every_step(x), x.scale / y.scale, y))
 
 
 def _every_step(x: TensorSpec) -> Array:
@@ -119,13 +119,13 @@ def _interpolate(
     fraction, exponent = np.frexp(steps)
     below, place = np.divmod(np.abs(fraction) * 2**knot_bits, 1)
     spacing = np.ldexp(np.sign(fraction), exponent - knot_bits)
-    near, far = (_short(function(knot * spacing)) for knot in (below, below + 1))
+    near, far = (short_float(function(knot * spacing)) for knot in (below, below + 1))
     terms = near * (1 - place), far * place
-    return _short(np.add(*(terms if target.interpolates_exactly else map(_short, terms))))
+    return short_float(np.add(*(terms if target.interpolates_exactly else map(short_float, terms))))
 
 
-def _scaled(values: Array, gain: float, y: TensorSpec) -> Array:
-    stored = _short(_short(values * _short(gain)) + float(unsigned_zero_point(y)))
+def scale_to(values: Array, gain: float, y: TensorSpec) -> Array:
+    stored = short_float(short_float(values * short_float(gain)) + float(unsigned_zero_point(y)))
     return round_stored(stored.astype(np.float32), y)
 
 
@@ -134,6 +134,7 @@ def _look_up(x: TensorSpec, results: Array) -> Callable[[Array], Array]:
     return lambda steps: table[steps.astype(np.intp)]
 
 
-def _short(x: npt.ArrayLike) -> Array:
+def short_float(x: npt.ArrayLike) -> Array:
+    """Round to the tensor processor's floats."""
     fraction, exponent = np.frexp(np.asarray(x, np.float64))
     return np.asarray(np.ldexp(np.rint(fraction * 2**_FLOAT_BITS), exponent - _FLOAT_BITS))

@@ -21,6 +21,7 @@ CHOICES = {
     "multiplier_bits": (16, 24),
     "per_channel_on_core": (False, True),
     "interpolates_exactly": (False, True),
+    "converts_on_tp": (False, True),
 }
 
 

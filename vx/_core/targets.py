@@ -19,6 +19,8 @@ class Target:
     convolution of its own, or runs in a shader."""
     interpolates_exactly: bool = False
     """Whether the tensor processor rounds once between a table's knots, not three times."""
+    converts_on_tp: bool = False
+    """Whether the tensor processor converts to and from float32. If not, a shader does."""
 
 
 TARGETS = {
@@ -34,6 +36,7 @@ TARGETS = {
             per_channel_on_core=True,
             adds_on_core=True,
             interpolates_exactly=True,
+            converts_on_tp=True,
         ),
         Target(
             "a733", "VIP9000NANODI_PLUS_PID0X1000003B", per_channel_on_core=True, adds_on_core=True
