@@ -63,7 +63,7 @@ def _stays_on_the_core(node: Node) -> bool:
     shape = node.input(1).spec.shape
     if node.kind == "FCL2":
         return shape[0] >= _FEWEST_FEATURES
-    return max(shape[:2]) <= _WIDEST_KERNEL * min(node.params["stride"])
+    return bool(max(shape[:2]) <= _WIDEST_KERNEL * min(node.params["stride"]))
 
 
 def _is_ordinary(node: Node) -> bool:
