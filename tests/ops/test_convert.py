@@ -52,3 +52,16 @@ def test_plain_4_bit_data_is_refused(graph):
     graph.mark_output(CONVERT(add_input(graph, (4,), "int4"), out=TensorSpec("int8")))
     with pytest.raises(vx.UnsupportedError, match="int4 only quantized"):
         graph.compile()
+
+
+@pytest.mark.parametrize(
+    "backend", ["sim", pytest.param("driver", marks=[pytest.mark.emulator, pytest.mark.slow])]
+)
+@pytest.mark.parametrize(("datatype", "most"), [("uint8", 253), ("int8", 125)])
+def test_a_round_trip_inside_a_graph_rounds_and_saturates(datatype, most, backend):
+    graph = vx.Context(backend).create_graph()
+    x = graph.create_tensor(vx.TensorSpec("float32", (3,), "input"))
+    narrow = vx.TensorSpec(datatype, quantization=vx.Quantization.asymmetric(1.0, 2))
+    stored = vx.ops.DataConvert()(vx.ops.Add()(x, x), out=narrow)
+    graph.mark_output(vx.ops.Add()(vx.ops.DataConvert()(stored, out=vx.TensorSpec("float32")), x))
+    assert graph(np.float32([0.125, 1.375, 300]))[0].tolist() == [0.125, 4.375, most + 300]

@@ -16,6 +16,7 @@ from vx._passes.check import check
 from vx._passes.fences import find_fences
 from vx._passes.fit import fit
 from vx._passes.layout import rearrange
+from vx._passes.round_trips import keep_round_trips
 from vx._passes.type_rules import check_types, find_refused
 from vx.ops._detours import through_float32
 
@@ -61,7 +62,7 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
     outputs = {
         tensor: lowering.value_of(twins[tensor]) for tensor in host_side if tensor in written
     }
-    nodes = _needed(lowering.nodes, outputs.values())
+    nodes = keep_round_trips(_needed(lowering.nodes, outputs.values()))
     if graph._for_driver:
         for node in nodes:
             with blame(node.label):

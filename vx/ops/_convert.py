@@ -57,14 +57,14 @@ class DataConvert(_Conversion):
             return True
         if _is_affine_int16(x) != _is_affine_int16(y) and _NEAR_INT16.isdisjoint(types):
             if DataType.FLOAT32 in types:
-                _Unclipped()(x, out=y)
+                Unclipped()(x, out=y)
             else:
                 self(self(x, out=_FLOAT32), out=y)
             return True
         return False
 
 
-class _Unclipped(_Conversion):
+class Unclipped(_Conversion):
     """Converts between float32 and int16 with a free scale, which DATACONVERT refuses."""
 
     kind, member = "CLIP", "clip"

@@ -152,6 +152,11 @@ class LocalResponseNormalization(AlongAxis):
         require(self.size >= 1, f"size is {self.size}; give the window's width, 1 or more")
         return super().infer(x)
 
+    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+        if inputs[0].datatype is DataType.INT16:  # the driver is tens of steps off at some values
+            return through_float32(self, inputs, outputs, [DataType.INT16])
+        return super().rewrite(inputs, outputs)
+
     def nn_param(self, x: TensorSpec) -> Params:
         return {
             "type": "VX_NN_NORMALIZATION_ACROSS_MAPS",
