@@ -138,7 +138,7 @@ CASES = [
         ops.DeConv2d(stride=[2, 3]),
         [(2, 2, 4, 5), weights(3, 2, 3, 3), bias(3)],
         transposed(strides=[3, 2]),
-        FLOATS,
+        (*FLOATS, "int16"),
         out="uint8",
     ),
     Case(

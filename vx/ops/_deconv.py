@@ -78,7 +78,7 @@ class DeConv2d(DirectMapOp):
         if self._is_depthwise(kernel.spec) and x.datatype is DataType.FLOAT16:
             return layer_in_float32(self, inputs, outputs[0])  # the driver's result is wrong
         types = {x.datatype, outputs[0].datatype}
-        if len(types) > 1 and any(datatype.is_float for datatype in types):
+        if len(types) > 1 and types != {DataType.INT8, DataType.UINT8}:
             return layer_in_float32(self, inputs, outputs[0])  # the driver corrupts its memory
         if x.datatype is DataType.INT16 and is_per_channel(kernel.spec) and x.shape[3] > 1:
             # The driver computes only the first image of such a batch.
