@@ -79,6 +79,14 @@ def test_ops_in_a_file(tmp_path):
     refused(vx.ModelError, "limit of 200000 ops", models.load, model)
 
 
+def test_functions_that_double_at_each_level():
+    header = '<domain: "local", opset_import: ["local": 1, "": 19]>'
+    text = f"(float[1] x) => (y) {{ y = local.F25(x) }} {header} F0 (a) => (b) {{ b = Relu(a) }}"
+    for n in range(25):
+        text += f" {header} F{n + 1} (a) => (c) {{ b = local.F{n}(a) c = local.F{n}(b) }}"
+    refused(vx.ModelError, "limit of 200000 ops", models.load, models.parse(text))
+
+
 def test_ops_in_a_graph(graph):
     graph.mark_output(ops.Relu()(add_input(graph, (1,))))
     graph._operations *= MAX_OPS + 1

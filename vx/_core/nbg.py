@@ -35,6 +35,7 @@ _DATATYPES = {
     16: DataType.BOOL8,
 }
 _FIXED_POINT, _AFFINE = 1, 2
+_MOST_TENSORS = 2**16
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,8 @@ def _read_specs(
     if not table.entry_size or table.size % table.entry_size:
         raise _damaged(f"its table of {role.value}s is malformed")
     offsets = range(table.offset, table.offset + table.size, table.entry_size)
+    if len(offsets) > _MOST_TENSORS:
+        raise _damaged(f"it lists {len(offsets)} {role.value}s")
     try:
         return tuple(_read_spec(data, version, offset, role) for offset in offsets)
     except GraphError as error:

@@ -32,14 +32,13 @@ from vx.onnx._converters.table import Call
 from vx.onnx._reader import damaged, read_attribute, read_tensor, read_type
 
 FIRST_OPSET = 9
-_MAX_DEPTH = 32
 _ZERO = onnx.helper.make_tensor("zero", onnx.TensorProto.FLOAT, [], [0])
 
 
 def convert(
     model: onnx.ModelProto, folder: Path, context: Context, input_shapes: InputShapes | None
 ) -> Graph:
-    check_op_count(len(model.graph.node))
+    check_op_count(_functions.unfolded_size(model))
     importer = Importer(context, input_shapes)
     conversion = _Conversion(model, folder, importer)
     scope = _Scope({}, _read_opset(model))
@@ -132,10 +131,10 @@ class _Conversion:
     def add_nodes(self, nodes: Iterable[onnx.NodeProto], scope: _Scope) -> None:
         for index, node in enumerate(nodes):
             self._count += 1
-            if self._count > MAX_OPS or scope.depth > _MAX_DEPTH:
+            if self._count > MAX_OPS or scope.depth > _functions.MAX_DEPTH:
                 raise UnsupportedError(
                     f"its functions and branches unfold into more than {MAX_OPS} nodes, "
-                    f"or {_MAX_DEPTH} levels; check whether one calls itself"
+                    f"or {_functions.MAX_DEPTH} levels; check whether one calls itself"
                 )
             where = f"{scope.prefix}{_printable(node.name) or f'ONNX node {index}'}"
             known = len(self._importer.graph._tensors)

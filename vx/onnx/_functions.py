@@ -6,6 +6,7 @@ import onnx
 
 from vx._frontend.values import Value, dtype_of, shape_of
 
+MAX_DEPTH = 32
 EXPANDED = frozenset(
     {
         "AffineGrid",
@@ -44,6 +45,24 @@ def bound_body(function: onnx.FunctionProto, call: onnx.NodeProto) -> onnx.Funct
     copy.CopyFrom(function)
     _bind(copy.node, {given.name: given for given in (*function.attribute_proto, *call.attribute)})
     return copy
+
+
+def unfolded_size(model: onnx.ModelProto) -> int:
+    """The number of nodes outside branches, with the model's functions written out."""
+    bodies = {(f.domain, f.name, f.overload): f.node for f in model.functions}
+    sizes: dict[tuple[str, str, str], int] = {}
+
+    def count(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
+        total = 0
+        for node in nodes:
+            key = node.domain, node.op_type, node.overload
+            if key in bodies and key not in sizes and depth < MAX_DEPTH:
+                sizes[key] = 0  # conversion reports a function that calls itself
+                sizes[key] = count(bodies[key], depth + 1)
+            total += 1 + sizes.get(key, 0)
+        return total
+
+    return count(model.graph.node, 0) if bodies else len(model.graph.node)
 
 
 def _bind(nodes: Iterable[onnx.NodeProto], given: dict[str, onnx.AttributeProto]) -> None:

@@ -153,15 +153,20 @@ class Conversion:
         inner._tensors = dict(zip(subgraph.inputs, arguments, strict=True))
         inner._within, inner._ops_written_out = f" within {where}", self._ops_written_out
         refusals = len(self.importer.refusals)
+        if not subgraph.ops:  # calls of it take time all the same
+            self._count_written_out()
         for op in subgraph.ops:
-            if next(self._ops_written_out) >= _MOST_OPS_WRITTEN_OUT:
-                raise UnsupportedError(f"it unrolls into more than {_MOST_OPS_WRITTEN_OUT} ops")
+            self._count_written_out()
             inner.add(op)
         if len(self.importer.refusals) > refusals:
             raise UnsupportedError("it calls a subgraph that vx cannot convert")
         if inner._variables:
             raise UnsupportedError("it calls a subgraph that keeps state")
         return [inner.tensor(index) for index in subgraph.outputs]
+
+    def _count_written_out(self) -> None:
+        if next(self._ops_written_out) >= _MOST_OPS_WRITTEN_OUT:
+            raise UnsupportedError(f"it unrolls into more than {_MOST_OPS_WRITTEN_OUT} ops")
 
 
 def _check_inputs(converter: Converter, call: Call, inputs: Sequence[Tensor | None]) -> None:

@@ -59,6 +59,10 @@ class Table:
         self._allowance.spend(offsets.nbytes)
         return [self._table_at(start + 4 * i + n) for i, n in enumerate(offsets.tolist())]
 
+    def copy(self, view: Array) -> bytes:
+        self._allowance.spend(view.nbytes)
+        return view.tobytes()
+
     def count(self, slot: int) -> int:
         """The length of `tables(slot)`."""
         return len(self._vector(slot, "I")[1])

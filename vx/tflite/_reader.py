@@ -92,7 +92,7 @@ class _File:
             for slot, option in enumerate(OPTIONS.get(name, ()))
         }
         inputs, outputs = _indices(op, 1, tensors, least=-1), _indices(op, 2, tensors)
-        custom, intermediates = self._bytes(op, 5, 9).tobytes(), _indices(op, 8, tensors, least=-1)
+        custom, intermediates = op.copy(self._bytes(op, 5, 9)), _indices(op, 8, tensors, least=-1)
         table_slot, slots = _CALLS.get(name, (0, ()))
         table = op.table(table_slot) if slots else None
         called = tuple(self.subgraph(table.scalar(slot, "i") if table else 0) for slot in slots)

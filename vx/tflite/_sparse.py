@@ -11,6 +11,8 @@ from vx._core.limits import MAX_RANK
 from vx._core.types import Array
 from vx._frontend.values import check_computable
 
+_WIDEST_EMPTY_BLOCK = 2**16
+
 
 class Compressed(NamedTuple):
     """Entry `i` of the level above holds the positions `indices[segments[i]:segments[i + 1]]`."""
@@ -40,7 +42,8 @@ def densify(
     try:
         if len(levels) > 2 * MAX_RANK:
             raise ValueError(f"it has {len(levels)} levels")
-        positions = _walk(levels, math.prod(shape))
+        segments = [len(level.segments) for level in levels if isinstance(level, Compressed)]
+        positions = _walk(levels, most=max([len(data), *segments]))
         coordinates = dict(zip(traversal_order[:rank], positions, strict=False))
         blocks = zip(traversal_order[rank:], levels[rank:], positions[rank:], strict=True)
         for axis, size, within in blocks:
@@ -65,8 +68,8 @@ def _walk(levels: Sequence[Level], most: int) -> list[Array]:
             own = level.indices.astype(np.int64)
             if (len(children), children.sum()) != (parents, len(own)):
                 raise ValueError("its segments do not fit its indices")
-        elif parents * level > most:
-            raise ValueError("it has more values than its shape holds")
+        elif max(parents, 1) * level > max(most, _WIDEST_EMPTY_BLOCK):
+            raise ValueError("it has more places than values")
         else:
             children, own = np.full(parents, level), np.tile(np.arange(level), parents)
         positions = [*(np.repeat(above, children) for above in positions), own]
