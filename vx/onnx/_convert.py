@@ -17,6 +17,7 @@ from vx._core.tensor import Tensor
 from vx._frontend.arithmetic import cast
 from vx._frontend.finish import Output, add_input, finish
 from vx._frontend.importer import Importer, InputShapes, check_op_count
+from vx._frontend.refusals import damaged, printable
 from vx._frontend.values import (
     Constant,
     Value,
@@ -29,7 +30,7 @@ from vx._frontend.values import (
 from vx.onnx import _functions
 from vx.onnx._converters import CONVERTERS
 from vx.onnx._converters.table import Call
-from vx.onnx._reader import damaged, read_attribute, read_tensor, read_type
+from vx.onnx._reader import read_attribute, read_tensor, read_type
 
 FIRST_OPSET = 9
 _ZERO = onnx.helper.make_tensor("zero", onnx.TensorProto.FLOAT, [], [0])
@@ -136,7 +137,7 @@ class _Conversion:
                     f"its functions and branches unfold into more than {MAX_OPS} nodes, "
                     f"or {_functions.MAX_DEPTH} levels; check whether one calls itself"
                 )
-            where = f"{scope.prefix}{_printable(node.name) or f'ONNX node {index}'}"
+            where = f"{scope.prefix}{printable(node.name) or f'ONNX node {index}'}"
             known = len(self._importer.graph._tensors)
             results = self._add(node, where, scope) or [_REFUSED] * len(node.output)
             created = self._importer.graph._tensors[known:]
@@ -248,12 +249,7 @@ class _Conversion:
 
 def _op_name(node: onnx.NodeProto) -> str:
     standard = node.domain in ("", "ai.onnx")
-    return _printable(node.op_type if standard else f"{node.domain}.{node.op_type}")
-
-
-def _printable(text: str) -> str:
-    """Protobuf gives bytes for text that is not UTF-8."""
-    return text if isinstance(text, str) and text.isprintable() else repr(text)
+    return printable(node.op_type if standard else f"{node.domain}.{node.op_type}")
 
 
 def _check_against_schema(node: onnx.NodeProto, opset: int) -> None:

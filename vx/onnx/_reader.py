@@ -10,13 +10,10 @@ from google.protobuf.message import DecodeError
 
 from vx._core.errors import ModelError, UnsupportedError
 from vx._core.limits import MAX_TENSOR_BYTES
+from vx._frontend.refusals import damaged
 from vx._frontend.values import Constant
 
 _MOST_ELEMENTS_PER_BYTE = 4
-
-
-def damaged(cause: object) -> ModelError:
-    return ModelError(f"it is damaged: {cause}; export or download it again")
 
 
 def parse_model(data: bytes) -> onnx.ModelProto:

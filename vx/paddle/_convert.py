@@ -10,11 +10,12 @@ from vx._core.tensor import Tensor
 from vx._core.types import Array
 from vx._frontend.finish import Output, add_input, finish
 from vx._frontend.importer import Importer, InputShapes, check_op_count
+from vx._frontend.refusals import damaged
 from vx._frontend.values import Constant, Value, computed_bytes, constant
 from vx.paddle._converters import CONVERTERS
 from vx.paddle._converters.table import Call
 from vx.paddle._frozen import thaw
-from vx.paddle._program import Node, Program, damaged
+from vx.paddle._program import Node, Program
 
 _REFUSED = constant([])
 """Stands for the result of a refused op."""

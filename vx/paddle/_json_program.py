@@ -5,8 +5,9 @@ import operator
 from typing import Any
 
 from vx._core.errors import ModelError, UnsupportedError
+from vx._frontend.refusals import damaged, printable
 from vx.paddle._json_ops import translate
-from vx.paddle._program import Declared, Node, Program, damaged, numpy_dtype, printable
+from vx.paddle._program import Declared, Node, Program, numpy_dtype
 
 _TYPE_NAMES = {
     "0.t_bool": "bool",

@@ -11,7 +11,8 @@ import numpy as np
 from vx._core.errors import ModelError, blame
 from vx._core.types import Array
 from vx._frontend.files import read_file
-from vx.paddle._program import Declared, damaged
+from vx._frontend.refusals import damaged
+from vx.paddle._program import Declared
 from vx.paddle._protobuf_program import read_declared
 from vx.paddle._wire import Message
 

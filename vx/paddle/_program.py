@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vx._core.errors import ModelError, UnsupportedError
+from vx._core.errors import UnsupportedError
 
 # By number in the protobuf format. The JSON format has the names.
 _TYPE_NAMES = {
@@ -60,11 +60,3 @@ def numpy_dtype(paddle_type: int | str) -> np.dtype[Any]:
             f"it uses Paddle's data type {paddle_type!r}, which vx lacks; export it in float32"
         )
     return np.dtype(name)
-
-
-def damaged(cause: str) -> ModelError:
-    return ModelError(f"the file is damaged: {cause}; export or copy the model again")
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)

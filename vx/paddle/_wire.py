@@ -2,7 +2,7 @@
 
 import struct
 
-from vx.paddle._program import damaged
+from vx._frontend.refusals import damaged
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _WIDTHS = {_FIXED64: 8, _FIXED32: 4}

@@ -7,6 +7,7 @@ import numpy as np
 
 from vx._frontend.arithmetic import arange
 from vx._frontend.movement import broadcast_to
+from vx._frontend.refusals import choose
 from vx._frontend.values import (
     Constant,
     Value,
@@ -17,7 +18,7 @@ from vx._frontend.values import (
     static,
     static_ints,
 )
-from vx.onnx._converters.table import Call, choose, converts
+from vx.onnx._converters.table import Call, converts
 from vx.onnx._reader import numpy_dtype
 
 _LITERALS = {

@@ -8,8 +8,9 @@ from vx import ops
 from vx._frontend.arithmetic import reduce
 from vx._frontend.layers import matmul
 from vx._frontend.movement import reshape, transpose
+from vx._frontend.refusals import refuse_if
 from vx._frontend.values import Value, dtype_of, rank_of, shape_of
-from vx.onnx._converters.table import Call, converts, refuse_if
+from vx.onnx._converters.table import Call, converts
 
 _ELLIPSIS = "76543210"  # labels that no equation uses, lined up at the innermost axis
 

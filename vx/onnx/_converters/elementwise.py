@@ -12,8 +12,9 @@ from vx._core.tensor import Tensor
 from vx._frontend import arithmetic
 from vx._frontend.arithmetic import cast, linear
 from vx._frontend.movement import reshape
+from vx._frontend.refusals import choose, refuse_if
 from vx._frontend.values import Constant, Value, apply, dtype_of, like, rank_of, shape_of, static
-from vx.onnx._converters.table import Call, choose, converts, refuse_if
+from vx.onnx._converters.table import Call, converts
 from vx.onnx._reader import numpy_dtype
 
 _PLAIN: dict[str, Operation] = {

@@ -10,6 +10,7 @@ from vx._core.types import Array
 from vx._frontend import movement
 from vx._frontend.arithmetic import along, cast
 from vx._frontend.movement import expand_dims, reshape, take_slices, wrap_indices
+from vx._frontend.refusals import choose, refuse_if
 from vx._frontend.values import (
     Value,
     apply,
@@ -24,7 +25,7 @@ from vx._frontend.values import (
     static_ints,
     vx_axis,
 )
-from vx.onnx._converters.table import Call, choose, converts, refuse_if
+from vx.onnx._converters.table import Call, converts
 from vx.ops._enums import ReductionType
 
 _REDUCTIONS = {member.name.lower(): member for member in ReductionType}

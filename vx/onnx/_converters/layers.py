@@ -6,8 +6,9 @@ from vx import ops
 from vx._frontend import layers
 from vx._frontend.arithmetic import linear
 from vx._frontend.layers import Pads
+from vx._frontend.refusals import choose, refuse_if
 from vx._frontend.values import Value, apply, rank_of, shape_of
-from vx.onnx._converters.table import Call, Ints, choose, converts, refuse_if
+from vx.onnx._converters.table import Call, Ints, converts
 from vx.ops._enums import PoolType
 
 _ODD_PAD_FIRST = {"SAME_UPPER": False, "SAME_LOWER": True}

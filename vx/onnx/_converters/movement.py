@@ -7,6 +7,7 @@ import numpy as np
 
 from vx import ops
 from vx._frontend import movement
+from vx._frontend.refusals import choose, refuse_if
 from vx._frontend.values import (
     Value,
     apply,
@@ -19,7 +20,7 @@ from vx._frontend.values import (
     static,
     static_ints,
 )
-from vx.onnx._converters.table import Call, Ints, choose, converts, refuse_if
+from vx.onnx._converters.table import Call, Ints, converts
 from vx.ops._enums import DepthToSpaceMode, PadMode
 
 _PAD_MODES = {"constant": PadMode.CONSTANT, "edge": PadMode.EDGE, "reflect": PadMode.REFLECT}

@@ -13,6 +13,7 @@ from vx._core.tensor import Tensor
 from vx._frontend.arithmetic import cast
 from vx._frontend.movement import gather, transpose
 from vx._frontend.quantize import dequantize, quantize
+from vx._frontend.refusals import refuse_if
 from vx._frontend.values import (
     Constant,
     Value,
@@ -24,7 +25,7 @@ from vx._frontend.values import (
     shape_of,
     static,
 )
-from vx.onnx._converters.table import CONVERTERS, Call, converts, refuse_if
+from vx.onnx._converters.table import CONVERTERS, Call, converts
 from vx.onnx._reader import numpy_dtype
 
 _MS = "com.microsoft.QLinear"

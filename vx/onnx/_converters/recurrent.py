@@ -15,8 +15,9 @@ from vx._frontend.movement import (
     take_slices,
     transpose,
 )
+from vx._frontend.refusals import choose, refuse_if
 from vx._frontend.values import Value, apply_many, constant, shape_of, static_ints
-from vx.onnx._converters.table import Call, choose, converts, refuse_if
+from vx.onnx._converters.table import Call, converts
 from vx.ops._enums import ActivationType
 
 _ACTIVATIONS = {

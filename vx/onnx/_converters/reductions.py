@@ -9,6 +9,7 @@ from vx import ops
 from vx._core.operation import Operation
 from vx._frontend.arithmetic import along, cast, linear, reduce
 from vx._frontend.movement import broadcast_to, flatten, reshape, squeeze
+from vx._frontend.refusals import refuse_if
 from vx._frontend.values import (
     Value,
     apply,
@@ -21,7 +22,7 @@ from vx._frontend.values import (
     static_ints,
     vx_axis,
 )
-from vx.onnx._converters.table import Call, Ints, converts, refuse_if
+from vx.onnx._converters.table import Call, Ints, converts
 
 _Reduction = Callable[[Sequence[int], bool], Operation]
 

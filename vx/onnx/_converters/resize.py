@@ -9,6 +9,7 @@ from vx import ops
 from vx._core.errors import GraphError
 from vx._core.types import Array
 from vx._frontend.arithmetic import along, cast
+from vx._frontend.refusals import choose, refuse_if
 from vx._frontend.resize import resample, resize_linear, resize_nearest
 from vx._frontend.values import (
     Value,
@@ -23,7 +24,7 @@ from vx._frontend.values import (
     static,
     static_ints,
 )
-from vx.onnx._converters.table import Call, Ints, choose, converts, refuse_if
+from vx.onnx._converters.table import Call, Ints, converts
 from vx.ops._enums import PadMode, PoolType, ResizeType
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {

@@ -7,6 +7,7 @@ import numpy as np
 from vx import ops
 from vx._frontend.arithmetic import cast, clip, linear
 from vx._frontend.movement import concat, reshape, split, swap_axes, take_slices
+from vx._frontend.refusals import refuse_if
 from vx._frontend.values import (
     Value,
     apply,
@@ -17,7 +18,7 @@ from vx._frontend.values import (
     shape_of,
     static,
 )
-from vx.paddle._converters.table import Call, Results, converts, refuse_if
+from vx.paddle._converters.table import Call, Results, converts
 from vx.paddle._nms import MulticlassNms
 
 

@@ -11,8 +11,9 @@ from vx._core.tensor import Tensor
 from vx._frontend import arithmetic
 from vx._frontend.arithmetic import cast, linear
 from vx._frontend.movement import reshape
+from vx._frontend.refusals import refuse_if
 from vx._frontend.values import Value, apply, dtype_of, like, rank_of, shape_of, vx_axis
-from vx.paddle._converters.table import Call, converts, refuse_if
+from vx.paddle._converters.table import Call, converts
 
 _UNARY: dict[str, Operation] = {
     "abs": ops.Abs(),

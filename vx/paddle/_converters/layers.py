@@ -11,10 +11,11 @@ from vx._frontend import layers
 from vx._frontend.arithmetic import linear
 from vx._frontend.layers import Pads
 from vx._frontend.movement import flatten, reshape
+from vx._frontend.refusals import refuse_if
 from vx._frontend.resize import resample
 from vx._frontend.values import Value, apply, check_computable, rank_of, shape_of
 from vx.ops._enums import PoolType
-from vx.paddle._converters.table import Call, converts, refuse_if
+from vx.paddle._converters.table import Call, converts
 
 
 def _pads(call: Call, x: Value, ksize: Sequence[int]) -> Pads:

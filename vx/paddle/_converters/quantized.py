@@ -10,8 +10,9 @@ from vx._core.tensor import Tensor
 from vx._core.types import Array
 from vx._frontend.arithmetic import along, cast, clip
 from vx._frontend.quantize import dequantize, quantize
+from vx._frontend.refusals import refuse_if
 from vx._frontend.values import Constant, Value, apply, constant, numpy_axis, rank_of, static
-from vx.paddle._converters.table import Call, Results, converts, refuse_if
+from vx.paddle._converters.table import Call, Results, converts
 
 _LIMITS = [2**bits - 1 for bits in range(1, 16)]
 

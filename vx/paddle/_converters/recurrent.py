@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from vx import ops
 from vx._frontend.movement import concat, expand_dims, gather, split, take_slices
+from vx._frontend.refusals import refuse_if
 from vx._frontend.values import Value, apply, apply_many, constant, shape_of
 from vx.ops._enums import ActivationType
-from vx.paddle._converters.table import Call, Results, converts, refuse_if
+from vx.paddle._converters.table import Call, Results, converts
 
 _BACKWARDS = {0: slice(None, None, -1)}
 

@@ -9,6 +9,7 @@ from vx import ops
 from vx._core.operation import Operation
 from vx._frontend.arithmetic import along, cast, linear, reduce
 from vx._frontend.movement import reshape
+from vx._frontend.refusals import refuse_if
 from vx._frontend.values import (
     Value,
     apply,
@@ -19,7 +20,7 @@ from vx._frontend.values import (
     shape_of,
     vx_axis,
 )
-from vx.paddle._converters.table import Call, converts, refuse_if
+from vx.paddle._converters.table import Call, converts
 
 _REDUCTIONS: dict[str, Callable[[Sequence[int], bool], Operation]] = {
     "reduce_all": ops.ReduceAll,

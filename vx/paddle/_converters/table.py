@@ -6,8 +6,10 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from vx._core.errors import GraphError, UnsupportedError
+from vx._core.errors import GraphError
 from vx._frontend.movement import transpose
+from vx._frontend.refusals import choose
+from vx._frontend.table import Converters
 from vx._frontend.values import Value, rank_of, static
 from vx.paddle._program import Node, numpy_dtype
 
@@ -18,18 +20,10 @@ Converter: TypeAlias = Callable[["Call"], Values | Results]
 
 Its docstring, if it has one, gives its limits in the table of supported ops.
 """
-Function = TypeVar("Function", bound=Converter)
 Item = TypeVar("Item")
 
-CONVERTERS: dict[str, Converter] = {}
-
-
-def converts(*names: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        CONVERTERS.update(dict.fromkeys(names, function))
-        return function
-
-    return register
+CONVERTERS = Converters[Converter]()
+converts = CONVERTERS.converts
 
 
 @dataclass(frozen=True)
@@ -85,10 +79,7 @@ class Call:
         return np.dtype(default) if is_unset else numpy_dtype(given)
 
     def choice(self, name: str, choices: Mapping[str, Item], default: str | None = None) -> Item:
-        chosen = self.attribute(name, default)
-        if chosen not in choices:
-            raise UnsupportedError(f"its {name} is {chosen!r}; vx has {', '.join(choices)}")
-        return choices[chosen]
+        return choose(name, self.attribute(name, default), choices)
 
     @property
     def is_channels_last(self) -> bool:
@@ -105,8 +96,3 @@ class Call:
     def in_own_layout(self, y: Value) -> Value:
         """Undo `channels_first`."""
         return transpose(y, [0, *range(2, rank_of(y)), 1]) if self.is_channels_last else y
-
-
-def refuse_if(condition: object, reason: str) -> None:
-    if condition:
-        raise UnsupportedError(reason)

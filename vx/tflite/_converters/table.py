@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -15,14 +15,15 @@ from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
 from vx._frontend.importer import static_value
+from vx._frontend.table import Converters
 from vx._frontend.values import check_computable
 from vx.ops._detours import to_float32
 
 Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 """Takes a `Call` and the op's input tensors, and returns its output or outputs."""
-Function = TypeVar("Function", bound=Converter)
 
-CONVERTERS: dict[str, Converter] = {}
+CONVERTERS = Converters[Converter]()
+converts = CONVERTERS.converts
 
 _CLAMPS: dict[str, tuple[Operation, float, float]] = {
     "RELU": (ops.Relu(), 0, float("inf")),
@@ -33,14 +34,6 @@ _CLAMPS: dict[str, tuple[Operation, float, float]] = {
 
 class EmptyResultError(Exception):
     """An op's one output has no elements. The ops that read it receive None."""
-
-
-def converts(*names: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        CONVERTERS.update(dict.fromkeys(names, function))
-        return function
-
-    return register
 
 
 @dataclass(frozen=True)
