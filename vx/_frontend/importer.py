@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
+import numpy as np
+
 from vx import ops
 from vx._context import Context
 from vx._core.errors import GraphError, ModelError, UnsupportedError
@@ -81,7 +83,8 @@ class Importer:
         """What `build` returns, or None if it is refused. The ops it adds are named `where`."""
         first = len(self.graph._operations)
         try:
-            result = build()
+            with np.errstate(all="ignore"):  # the source runtimes overflow in silence too
+                result = build()
         except (GraphError, UnsupportedError) as error:
             del self.graph._operations[first:]
             self.refuse(op, where, str(error).partition("\n")[0])

@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from vx._context import Context
 from vx._core.errors import GraphError, ModelError, UnsupportedError, blame
 from vx._core.graph import Graph
@@ -123,8 +121,7 @@ class Conversion:
         call = Call(op.name, op.options, specs, graph, op.custom_options)
         _check_inputs(converter, call, inputs)
         try:
-            with np.errstate(all="ignore"):  # TFLite's own kernels overflow in silence
-                results = converter(call, *inputs)
+            results = converter(call, *inputs)
         except EmptyResultError:
             self._empty.update(op.outputs)
             return []
