@@ -117,8 +117,8 @@ class FromTheFuture(vx.DirectMapOp):
 
 
 class PadFromTheFuture(ops.Pad):
-    def nn_param(self, *_):
-        return {"future": 1}
+    def nn_param(self):
+        return {"front_size": self.front_size, "back_size": self.back_size, "future": 1}
 
 
 def test_a_kind_that_was_never_measured_is_not_checked(graph):
