@@ -58,8 +58,12 @@ def run_reference_kernels(path, compared, inputs):
     for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
         interpreter.set_tensor(detail["index"], array)
     interpreter.invoke()
-    indices = {detail["name"]: detail["index"] for detail in interpreter.get_tensor_details()}
-    return np.concatenate([interpreter.get_tensor(indices[t.name]).ravel() for t in compared])
+    if compared == compared[0].graph.outputs:
+        indices = [detail["index"] for detail in interpreter.get_output_details()]
+    else:
+        named = {detail["name"]: detail["index"] for detail in interpreter.get_tensor_details()}
+        indices = [named[tensor.name] for tensor in compared]
+    return np.concatenate([interpreter.get_tensor(index).ravel() for index in indices])
 
 
 def share(results, expected):
