@@ -104,12 +104,23 @@ def test_a_damaged_input_is_read_or_refused(kind, tmp_path, monkeypatch):
     assert refusals
 
 
-def test_a_closed_pipe_ends_the_command_in_silence(tmp_path):
+@pytest.fixture
+def command(tmp_path):
     write_color_classifier(tmp_path / "model.tflite")
     np.save(tmp_path / "in.npy", solid_image((1, 2, 3)))
+    return [sys.executable, "-m", "vx", "run", tmp_path / "model.tflite", tmp_path / "in.npy"]
+
+
+def test_a_label_that_the_locale_cannot_spell(command, tmp_path):
+    (tmp_path / "labels.txt").write_text("rouge\nvert\nété", "utf-8")
+    command += ["--labels", tmp_path / "labels.txt"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert rb"\xe9t\xe9" in subprocess.check_output(command, env=environment)
+
+
+def test_a_closed_pipe_ends_the_command_in_silence(command):
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-m", "vx", "run", tmp_path / "model.tflite", tmp_path / "in.npy"]
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (result.returncode, result.stderr) == (141, b"")

@@ -1,6 +1,7 @@
 """The `vx` command. Exit status: 0 fine, 1 a check failed, 2 bad input."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may have letters that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = arguments.execute(arguments)
         sys.stdout.flush()
