@@ -53,9 +53,7 @@ def _core_takes_per_channel(node: Node, target: Target) -> bool:
 
 
 def _shader_takes_per_channel(node: Node, target: Target) -> bool:
-    # With unequal strides, the driver's depthwise shader can read the wrong pixels.
-    is_faulty = node.params.get("multiplier") and len(set(node.params["stride"])) > 1
-    return not target.per_channel_on_core and _is_per_channel(node, target) and not is_faulty
+    return not target.per_channel_on_core and _is_per_channel(node, target)
 
 
 def _stays_on_the_core(node: Node) -> bool:
@@ -69,7 +67,7 @@ def _stays_on_the_core(node: Node) -> bool:
 def _is_ordinary(node: Node) -> bool:
     weights, bias = node.input(1), node.input(2)
     is_small = node.kind == "FCL2" or max(weights.spec.shape[:2]) <= CORE_KERNEL
-    # On a311d, a depthwise convolution with wide gaps comes out wrong.
+    # Chips differ in how they run a depthwise convolution with wide gaps.
     is_sparse = node.params.get("multiplier") and max(node.params["dilation"]) > 2
     return is_small and not is_sparse and weights.data is not None and bias.data is not None
 

@@ -46,13 +46,15 @@ FAULTS = {
         lambda x: depthwise(x, PER_CHANNEL, stride=[1, 2]),
         lambda x: depthwise_reference(x, strides=[2, 1]),
     ),
-    "per-channel depthwise, strides 2 and 1": (
-        lambda x: depthwise(x, PER_CHANNEL, stride=[2, 1], pad=[1, 1, 1, 1]),
-        lambda x: depthwise_reference(x, strides=[1, 2], pads=[1, 1, 1, 1]),
+    "dilation 6 on a311d": (
+        lambda x: depthwise(x, PER_TENSOR, dilation=[6, 6], padding="same"),
+        lambda x: depthwise_reference(x, dilations=[6, 6], pads=[6] * 4),
     ),
     "bilinear resize of a batch": (
-        lambda x: ops.Resize("bilinear", 2, half_pixel_centers=True)(x),
-        lambda x: onnx_op("Resize", mode="linear")(x, None, np.float32([1, 1, 2, 2])),
+        lambda x: ops.Resize("bilinear", 2, align_corners=True)(x),
+        lambda x: onnx_op("Resize", mode="linear", coordinate_transformation_mode="align_corners")(
+            x, None, np.float32([1, 1, 2, 2])
+        ),
     ),
 }
 
@@ -60,7 +62,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_result_is_the_definitions(backend, fault):
     build, reference = FAULTS[fault]
-    with vx.Context(backend).create_graph() as graph:
+    with vx.Context(backend, "a311d" if "a311d" in fault else "imx8mp").create_graph() as graph:
         x = add_input(graph, (10, 8, 3, 2), "int8", QUANT)
         y = graph.mark_output(build(x))
         data = random_stored(np.random.default_rng(0), x.spec)

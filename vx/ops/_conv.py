@@ -9,6 +9,7 @@ import numpy as np
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel
+from vx._core.targets import find_target
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataLayout, Shape
 from vx.ops._checks import require, require_rank
@@ -50,10 +51,21 @@ class Conv2d(DirectMapOp):
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
         if self.multiplier and is_per_channel(inputs[1].spec) and len(set(self.stride)) > 1:
             return self._stride_evenly(inputs, outputs[0])
+        if self.multiplier and max(self.dilation) > 1:
+            widest = find_target(outputs[0].graph.context.target).depthwise_dilation
+            if widest and max(self.dilation) > widest:
+                return self._spread_kernel(inputs, outputs[0])
         return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2])
 
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {**self._window(x, kernel).params, "group": 1, "multiplier": self.multiplier}
+
+    def _spread_kernel(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        x, kernel, *bias = inputs
+        purpose = "for so wide a dilation on this chip"
+        full = rearrange_weights(kernel, lambda steps: _dilated(steps, self.dilation), 2, purpose)
+        replace(self, dilation=(1, 1))(x, full, *bias, out=y)
+        return True
 
     def _stride_evenly(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
         """With unequal strides, the per-channel depthwise shader reads the wrong pixels."""
