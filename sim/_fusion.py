@@ -54,7 +54,7 @@ class _Rewriter:
     def __init__(self, program: Program, target: Target) -> None:
         self.jobs = Jobs(program)
         self._target = target
-        self._inputs = set(program.inputs)
+        self._inputs, self._outputs = set(program.inputs), set(program.outputs)
         self._placed: set[Value] = set()
 
     def visit(self, node: Node) -> None:
@@ -178,7 +178,9 @@ class _Rewriter:
         return self._buffer(writer.input(0)) if writer and is_view and value.is_transient else value
 
     def _is_internal(self, value: Value) -> bool:
-        return value.is_transient or self._is_copied(value)
+        """An int8 output is copied out of a transient uint8 tensor, which others read."""
+        is_copied_out = value in self._outputs and value.spec.datatype is DataType.INT8
+        return value.is_transient or self._is_copied(value) or is_copied_out
 
     def _is_copied(self, value: Value | None) -> bool:
         """ovxlib copies an int8 input into a transient uint8 tensor, and reads that instead."""

@@ -9,7 +9,7 @@ import pytest
 import vx
 from tests.arithmetic.draw import Draw
 from tests.arithmetic.recording import Result, find_claims
-from tests.support.build import add_input
+from tests.support.build import add_input, random_stored
 from tests.support.paths import MODELS
 from vx import ops
 from vx.sim._registry import Rule
@@ -105,3 +105,23 @@ def test_a_result_explains_only_the_simulation_that_it_was_made_from():
     result = Result.of(chip, simulated)
     assert result.explains(simulated)
     assert not result.explains(chip)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("datatype", ["uint8", "int8"])
+def test_an_output_that_also_feeds_an_add(datatype):
+    def run(backend):
+        rng, quant = np.random.default_rng(0), vx.Quantization.asymmetric
+        graph = vx.Context(backend).create_graph()
+        x = add_input(graph, (9, 8, 4, 1), datatype, quant(0.05, 20))
+        kernel = vx.TensorSpec(datatype, (1, 1, 4, 4), "constant", quant(0.002, 0))
+        a, b = (
+            vx.ops.Conv2d()(x, graph.create_tensor(kernel, random_stored(rng, kernel)), out=out)
+            for out in (quant(0.031, 9), quant(0.047, 30))
+        )
+        graph.mark_output(a)
+        graph.mark_output(vx.ops.Add()(a, b, out=quant(0.071, 11)))
+        assert {layer.status for layer in graph.exactness()} == {"exact"}
+        return graph(random_stored(rng, x.spec))
+
+    np.testing.assert_array_equal(run("sim"), run("driver"))
