@@ -7,6 +7,7 @@ import zlib
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 
 import vx
 from tests.fuzz import mutate
@@ -125,6 +126,7 @@ _MUTATORS = {
 }
 # What a mutator raises where a value does not fit its field, or an earlier change left no target.
 _MISSES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
+_UNPARSED = (DecodeError, onnx.checker.ValidationError, vx.ModelError)
 
 
 @functools.cache
@@ -141,7 +143,7 @@ def damaged(rng, files):
     for _ in range(3 * changes):
         try:
             data = _MUTATORS[name.partition(".")[2]](rng, data)
-        except (*_MISSES, vx.ModelError):
+        except (*_MISSES, *_UNPARSED):
             continue
         if not (changes := changes - 1):
             break
