@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from vx._context import Context
-from vx._core.errors import ModelError, UnsupportedError, blame
+from vx._core.errors import UnsupportedError, blame
 from vx._core.graph import Graph
 from vx._core.tensor import Tensor
 from vx._core.types import Array
+from vx._frontend.files import read_file
 from vx._frontend.importer import Importer, InputShapes
 from vx._frontend.optional import require_library
 from vx._load import load
@@ -132,10 +133,8 @@ class OnnxRuntime:
 
 
 def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise ModelError(f"{path}: {error.strerror}; give the path of a model file") from None
+    with blame(path):
+        return read_file(path)
 
 
 @contextmanager
