@@ -72,10 +72,8 @@ INLINE taps taps_at(const axis *a, ptrdiff_t position) {
 INLINE void depthwise_lanes(const float *x, const float *w, float *restrict y, ptrdiff_t channels,
                             const axis *h, const axis *v, taps across, taps down, int lanes) {
     float sum[32] = {0};
-#pragma GCC unroll 3
     for (ptrdiff_t j = down.first; j < down.end; j++) {
         ptrdiff_t row = (down.origin + j * v->dilation) * h->size + across.origin;
-#pragma GCC unroll 3
         for (ptrdiff_t i = across.first; i < across.end; i++) {
             const float *pixel = x + (row + i * h->dilation) * channels;
             const float *weight = w + (j * h->ksize + i) * channels;
