@@ -27,7 +27,7 @@ def find_fences(nodes: Sequence[Node]) -> dict[Value, Value]:
 def _pads_an_image(node: Node) -> bool:
     if node.kind not in ("PAD", "PAD2"):
         return False
-    return any((*node.params["front_size"][:2], *node.params["back_size"][:2]))
+    return any(any(node.params.get(side, ())[:2]) for side in ("front_size", "back_size"))
 
 
 def _mistakes_padding(node: Node) -> bool:

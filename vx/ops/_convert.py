@@ -55,6 +55,10 @@ class DataConvert(_Conversion):
         if DataType.BOOL8 in types and any(datatype.is_float for datatype in types):
             Cast()(x, out=y)  # the driver's DATACONVERT refuses
             return True
+        if x.datatype is DataType.INT32 and not x.quantization and y.quantization:
+            # The driver would add half a step, and would merge a second DATACONVERT into one.
+            Unclipped()(Cast()(x, out=_FLOAT32), out=y)
+            return True
         if _is_affine_int16(x) != _is_affine_int16(y) and _NEAR_INT16.isdisjoint(types):
             if DataType.FLOAT32 in types:
                 Unclipped()(x, out=y)
@@ -65,7 +69,7 @@ class DataConvert(_Conversion):
 
 
 class Unclipped(_Conversion):
-    """Converts between float32 and int16 with a free scale, which DATACONVERT refuses."""
+    """Converts to or from float32, where DATACONVERT refuses or goes wrong."""
 
     kind, member = "CLIP", "clip"
 
