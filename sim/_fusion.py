@@ -63,6 +63,8 @@ class _Rewriter:
             self.jobs.disclaim(source, node)
         elif source and node.kind in _ROUNDING:
             self._offer_rounding(source, node)
+        elif source and node.kind == "RELU6" and _is_float_layer(source, node):
+            self.jobs.merge(source, node, relu=True, ceiling=6)  # for speed; no bit changes
         elif source and node.kind in _FOLDABLE and _takes_constants(source):
             self._fold_constant(source, node)
         elif node.kind == "MULTIPLY":
@@ -201,6 +203,11 @@ def _folds_padding_wrongly(node: Node) -> bool:
         return False
     skips_padding = node.params.get("type") in ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
     return skips_padding or any(node.params["pad"])
+
+
+def _is_float_layer(job: Node, after: Node) -> bool:
+    values = (job.input(0), job.output, after.output) if job.kind in _WEIGHTED else ()
+    return {value.spec.datatype for value in values} == {DataType.FLOAT32}
 
 
 def _takes_constants(job: Node) -> bool:

@@ -12,7 +12,7 @@ from vx.sim._native import ffi, floats, loops
 from vx.sim._threads import for_each
 from vx.sim._windows import Geometry
 
-_BLOCK = 1 << 16  # elements of output; a block is still in cache when it is requantized
+_BLOCK = 1 << 17  # elements of output; a block is still in cache when it is requantized
 _LEAST_ROWS = 96  # of a matrix product; with fewer, BLAS spends its time packing the weights
 _Work = Callable[[tuple[int, slice]], None]
 
@@ -96,7 +96,7 @@ class Depthwise:
         acc = np.empty((batch, height, width, depth), self._weights.dtype)
         prepare = self._in_c if self._loops else self._in_numpy
         work = prepare(np.ascontiguousarray(x), acc, requantize)
-        rows = _blocks(height, _BLOCK / 2 / (width * depth))
+        rows = _blocks(height, _BLOCK / 4 / (width * depth))
         for_each(work, list(itertools.product(range(batch), rows)))
         return _finished(acc, requantize)
 

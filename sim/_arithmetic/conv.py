@@ -120,7 +120,7 @@ def _finish(node: Node, target: Target, accumulate: Dense | Depthwise, bias: Arr
         bias = bias + np.rint(node.params["addend"] / (x.scale * w_scales))
 
     if x.datatype.is_float and y.dtype == np.float32:
-        add_bias = FloatBias(bias, 1, y, relu)
+        add_bias = FloatBias(bias, 1, y, relu, node.params.get("ceiling", np.inf))
         return lambda image: accumulate(image, add_bias)
 
     if not (x.datatype.is_integer and y.datatype.is_integer):

@@ -28,11 +28,16 @@ class Requantizer:
     offset = 0.0
 
     def __init__(
-        self, bias: npt.ArrayLike, multiplier: npt.ArrayLike, y: TensorSpec, relu: bool = False
+        self,
+        bias: npt.ArrayLike,
+        multiplier: npt.ArrayLike,
+        y: TensorSpec,
+        relu: bool = False,
+        ceiling: float = np.inf,
     ) -> None:
         least, most = step_limits(y) if y.datatype.is_integer else (-np.inf, np.inf)
         self._least: float = max(least, 0) if relu else least
-        self._most: float = most
+        self._most: float = min(most, ceiling)
         self.dtype = held_dtype(y)
         biases, multipliers = np.array(np.broadcast_arrays(bias, multiplier), np.float64).reshape(
             2, -1

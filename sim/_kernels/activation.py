@@ -19,7 +19,7 @@ def relu1(x: Array) -> Array:
 
 @kernel("RELU6")
 def relu6(x: Array) -> Array:
-    return np.minimum(np.maximum(x, 0), 6)
+    return np.clip(x, 0, 6)
 
 
 @kernel("CLIP")

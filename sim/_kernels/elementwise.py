@@ -49,6 +49,8 @@ def mod(a: Array, b: Array, *, fmod: int) -> Array:
 
 @kernel("POW")
 def power(a: Array, b: Array) -> Array:
+    if b.size == 1 and b.item() == 3:  # as in Gelu; NumPy's general power is ten times slower
+        return np.asarray(np.square(a, dtype=np.float64) * a)
     return np.asarray(np.float_power(a, b))
 
 
