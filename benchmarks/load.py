@@ -1,11 +1,12 @@
 """How cost grows with a graph's size, and whether memory stays flat over time.
 
-python benchmarks/load.py [--backend driver] [--runs 10000] [--cycles 200]
+python benchmarks/load.py [--backend driver] [--runs 10000] [--cycles 200] [--model MODEL]
 """
 
 import argparse
 import gc
 import os
+import resource
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -69,12 +70,26 @@ def drift(what: str, count: int, action: Callable[[], object]) -> None:
     )
 
 
+def start_up(path: Path) -> None:
+    start = time.process_time()
+    model = vx.load(path, "sim")
+    model.compile()
+    seconds = time.process_time() - start
+    model(*(np.zeros(tensor.spec.array_shape, tensor.spec.dtype) for tensor in model.inputs))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"{path.stem}: load and compile {seconds:.2f} s, peak memory after a run {peak:.0f} MB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", default="sim")
     parser.add_argument("--runs", type=int, default=10_000)
     parser.add_argument("--cycles", type=int, default=200)
+    parser.add_argument("--model", type=Path, help="instead, measure this model's start-up")
     arguments = parser.parse_args()
+    if arguments.model:
+        start_up(arguments.model)
+        return
     context = vx.Context(arguments.backend)
     with chain(context, 2) as graph:
         drift("runs", arguments.runs, lambda: graph(DATA))
