@@ -64,7 +64,7 @@ class Importer:
         elif None in shape[1:]:
             raise ModelError(
                 f"input {name!r} has open sizes, {tuple(shape)}; "
-                f"fix them with input_shapes={{{name!r}: (...)}}"
+                f"fix them with input_shapes={{{name!r}: (...)}}, or a command's --input-shape"
             )
         else:
             given = tuple(1 if size is None else size for size in shape)
