@@ -5,10 +5,10 @@ python benchmarks/load.py [--backend driver] [--runs 10000] [--cycles 200] [--mo
 
 import argparse
 import gc
+import multiprocessing
 import os
 import resource
 import time
-import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -37,15 +37,14 @@ def build_and_run(context: vx.Context, count: int) -> None:
         graph(DATA)
 
 
-def growth(context: vx.Context, count: int) -> tuple[float, int]:
-    start = time.process_time()
-    build_and_run(context, count)
-    seconds = time.process_time() - start
-    tracemalloc.start()
-    build_and_run(context, count)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return seconds, peak
+def growth(count: int) -> tuple[float, float]:
+    """CPU seconds and megabytes to build, compile and run `count` ops, in a new process."""
+    context = vx.Context("sim")
+    build_and_run(context, 2)
+    before, start = resident_megabytes(), time.process_time()
+    with chain(context, count) as graph:
+        graph(DATA)
+        return time.process_time() - start, resident_megabytes() - before
 
 
 def resident_megabytes() -> float:
@@ -95,9 +94,10 @@ def main() -> None:
         drift("runs", arguments.runs, lambda: graph(DATA))
     drift("cycles of create and close", arguments.cycles, lambda: build_and_run(context, 2))
     if context.backend == "sim":
-        (t1, m1), (t2, m2) = (growth(context, count) for count in (2_000, 20_000))
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            (t1, m1), (t2, m2) = pool.map(growth, (2_000, 20_000), chunksize=1)
         print(f"2,000 to 20,000 ops: {t1:.1f} s to {t2:.1f} s ({t2 / t1:.1f}x), ", end="")
-        print(f"{m1 / 2**20:.0f} MB to {m2 / 2**20:.0f} MB ({m2 / m1:.1f}x)")
+        print(f"{m1:.0f} MB to {m2:.0f} MB ({m2 / m1:.1f}x)")
 
 
 if __name__ == "__main__":
