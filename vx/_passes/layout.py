@@ -27,13 +27,18 @@ def layout_inference(graph: Graph) -> tuple[Graph, dict[Tensor, Tensor]]:
     Inputs, outputs and variables keep their shapes and order. Other tensors map to their
     counterparts, which may be transposed. `compile()` runs this pass where it is needed.
     """
-    native, twins, _ = rearrange(graph)
+    native, twins, _ = rearrange(graph, check(graph))
     return native, twins
 
 
-def rearrange(graph: Graph) -> tuple[Graph, dict[Tensor, Tensor], dict[Tensor, Perm]]:
-    """`layout_inference`, and where the axes of each inner tensor lie in its counterpart."""
-    rewriter = _Rewriter(graph, check(graph))
+def rearrange(
+    graph: Graph, order: Sequence[Operation]
+) -> tuple[Graph, dict[Tensor, Tensor], dict[Tensor, Perm]]:
+    """`layout_inference`, and where the axes of each inner tensor lie in its counterpart.
+
+    `order` is what `check(graph)` returned.
+    """
+    rewriter = _Rewriter(graph, order)
     inner = {old: view.tensor for old, view in rewriter.views.items()}
     perms = {old: view.perm for old, view in rewriter.views.items() if old not in rewriter.edges}
     return rewriter.graph, rewriter.constants | inner | rewriter.edges, perms

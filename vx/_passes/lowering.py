@@ -47,7 +47,7 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
     perms: dict[Tensor, Perm] = {}
     transposes_may_cancel = sum(isinstance(op, ops.Transpose) for op in order) > 1
     if transposes_may_cancel or any(op.native_form() for op in order):
-        native, twins, perms = rearrange(graph)
+        native, twins, perms = rearrange(graph, order)
         order = schedule(native)
 
     lowering = _Lowering(graph.context.create_graph())
