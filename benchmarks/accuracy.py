@@ -72,14 +72,24 @@ def share(results, expected):
     return f"{1000 * equal.sum() // equal.size / 10:g}%"
 
 
-def measure(path, target, pictures):
+def run_on_driver(on_chip, inputs, kept):
+    """The driver's outputs, from the file `kept` if an earlier run left it."""
+    if not kept.exists():
+        partial = kept.with_suffix(".partial.npy")
+        np.save(partial, run(*on_chip, inputs))
+        partial.replace(kept)
+    return np.load(kept)
+
+
+def measure(path, target, pictures, folder):
     """The row's cells, from as many inputs as the driver finishes."""
     simulated, on_chip = load(path, "sim", target), load(path, "driver", target)
     expected, ours, theirs = [], [], []
     for seed, picture in enumerate(pictures):
         inputs = [make_input(tensor.spec, picture, seed) for tensor in on_chip[0].inputs]
+        kept = folder / f"{path.stem}-{target}-{seed}.npy"
         try:
-            expected.append(run(*on_chip, inputs))
+            expected.append(run_on_driver(on_chip, inputs, kept))
         except vx.DriverError as error:
             print(f"{path.name} on {target}: {error}", file=sys.stderr)
             break
@@ -104,7 +114,14 @@ def main():
     parser.add_argument("--targets", nargs="+", default=TARGETS)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the models' names")
     parser.add_argument("--inputs", type=int, choices=(1, 2, 3), default=3)
+    parser.add_argument(
+        "--keep",
+        type=Path,
+        default=Path("build/accuracy"),
+        help="where the driver's outputs are kept; empty it when vx lowers a model differently",
+    )
     arguments = parser.parse_args()
+    arguments.keep.mkdir(parents=True, exist_ok=True)
     pictures = [arguments.models / "samples" / name for name in PICTURES[: arguments.inputs]]
     paths = sorted(path for pattern in QUANTIZED for path in arguments.models.glob(pattern))
 
@@ -114,7 +131,7 @@ def main():
         for target in (
             arguments.targets if any(part in path.name for part in arguments.only) else ()
         ):
-            if cells := measure(path, target, pictures):
+            if cells := measure(path, target, pictures, arguments.keep):
                 print(f"| {' | '.join((path.stem, target, *cells))} |", flush=True)
 
 
