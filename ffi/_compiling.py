@@ -13,14 +13,18 @@ from vx.ffi._layout import ffi
 _DUMP = "dump_core_graph.json"
 
 
-def export_binary(c: Any, graph: Any) -> bytes | None:
+class ExportError(DriverError):
+    """The graph fits no binary. The attempt has spoilt it: to verify it now corrupts the heap."""
+
+
+def export_binary(c: Any, graph: Any) -> bytes:
     """This does the work of verifying, so it costs next to nothing. Afterwards it would crash."""
     size = ffi.new("size_t *")
     if c.vsi_nn_GenerateNBG(graph, ffi.NULL, size) or not size[0]:
-        return None
+        raise ExportError("the driver cannot size the graph's binary")
     buffer = ffi.new("char[]", size[0])
     if c.vsi_nn_GenerateNBG(graph, buffer, size):
-        return None
+        raise ExportError("the driver cannot write the graph's binary")
     return bytes(ffi.buffer(buffer, size[0]))
 
 

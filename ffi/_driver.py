@@ -4,7 +4,7 @@ import functools
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from vx._core.program import Program, Value
 from vx._core.targets import Target
 from vx._core.types import Array
 from vx.ffi import _selftest
+from vx.ffi._compiling import ExportError
 from vx.ffi._graph import DriverGraph
 from vx.ffi._installation import Installation
 from vx.ffi._ovxlib import LOCK, Ovxlib
@@ -58,7 +59,10 @@ class Driver:
                     self._check_format(read_header(node.params["url"]).format)
                 if (self._binary_format or 0) < _FIRST_FORMAT_WITH_HANDLES:
                     buffers = {}
-        return DriverGraph(self._ovxlib, program, buffers, export=export)
+        if export:
+            with suppress(ExportError):  # the caller finds `binary` empty
+                return DriverGraph(self._ovxlib, program, buffers, export=True)
+        return DriverGraph(self._ovxlib, program, buffers)
 
     def _check_format(self, given: int) -> None:
         """The driver would load a binary that is too new for it, and then misread it."""
@@ -72,7 +76,8 @@ class Driver:
     @functools.cached_property
     def _binary_format(self) -> int | None:
         """The format that this driver writes, which is the newest that it reads."""
-        with closing(DriverGraph(self._ovxlib, _selftest.convolution(), {}, export=True)) as graph:
+        chip = target_of_chip(self.facts.chip_id)
+        with closing(self.compile(_selftest.convolution(), chip, {}, export=True)) as graph:
             return read_header(graph.binary).format if graph.binary else None
 
     def _test(self) -> None:

@@ -25,7 +25,7 @@ class DriverGraph:
     """A verified ovxlib graph in this process.
 
     The values in `mapped` live in those arrays. With `export`, `binary` is the graph as a
-    network binary, if the driver can write it as one.
+    network binary, or `ExportError` is raised.
     """
 
     def __init__(

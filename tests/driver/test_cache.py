@@ -118,6 +118,43 @@ def test_a_graph_that_fits_no_binary_still_runs(folder, monkeypatch):
         graph.compile_to_binary()
 
 
+class QuantizeOnCpu(vx.DirectMapOp):
+    """No shader clips float32 to int16. Here the driver fails the export only half way."""
+
+    kind, member = "CLIP", "clip"
+
+    def infer(self, x):
+        return x.shape
+
+    def nn_param(self):
+        return {"min": -100.0, "max": 100.0}
+
+
+@pytest.mark.emulator
+def test_a_failed_export_does_not_spoil_the_graph(folder):
+    graph = vx.Context("driver").create_graph()
+    x = add_input(graph, (8,))
+    halves = vx.TensorSpec("int16", quantization=vx.Quantization.asymmetric(0.5, 0))
+    for _ in range(3):
+        steps = QuantizeOnCpu()(vx.ops.Add()(x, x), out=halves)
+        x = vx.ops.DataConvert()(steps, out=vx.TensorSpec("float32"))
+    graph.mark_output(x)
+    assert graph(np.arange(8, dtype=np.float32))[0].tolist() == [0, 8, 16, 24, 32, 40, 48, 56]
+    assert not folder.exists()
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("zero_point", [0, 100])
+def test_a_conversion_to_int16_fits_a_binary(folder, caplog, zero_point):
+    x = np.float32([-1e12, -0.75, -0.25, 0.25, 0.3, 0.75, 1000, 1e12])
+    spec = vx.TensorSpec("int16", quantization=vx.Quantization.asymmetric(0.5, zero_point))
+    for _ in range(2):
+        graph = vx.Context("driver").create_graph()
+        graph.mark_output(vx.ops.DataConvert()(add_input(graph, x.shape), out=spec))
+        assert np.array_equal(graph(x)[0], np.clip(np.rint(x * 2) + zero_point, -32768, 32767))
+    assert events(caplog) == ["stored", "loaded"]
+
+
 def test_the_key_covers_all_that_the_compiler_sees(tmp_path, monkeypatch):
     installation = Installation(tmp_path / "libovxlib.so", tmp_path)
     installation.library.write_bytes(b"ovxlib")

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
+
 from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
@@ -57,10 +59,13 @@ class DataConvert(_Conversion):
             return True
         if x.datatype is DataType.INT32 and not x.quantization and y.quantization:
             # The driver would add half a step, and would merge a second DATACONVERT into one.
-            Unclipped()(Cast()(x, out=_FLOAT32), out=y)
+            convert = self if _is_affine_int16(y) else Unclipped()
+            convert(Cast()(x, out=_FLOAT32), out=y)
             return True
         if _is_affine_int16(x) != _is_affine_int16(y) and _NEAR_INT16.isdisjoint(types):
-            if DataType.FLOAT32 in types:
+            if x.datatype is DataType.FLOAT32:
+                _quantize_in_steps(x, y)
+            elif y.datatype is DataType.FLOAT32:
                 Unclipped()(x, out=y)
             else:
                 self(self(x, out=_FLOAT32), out=y)
@@ -103,6 +108,17 @@ class Cast(_Conversion):
         else:
             return False
         return True
+
+
+def _quantize_in_steps(x: Tensor, y: Tensor) -> None:
+    """Any one op from float32 to such int16 runs on the CPU, and then the graph fits no binary."""
+    from vx.ops import Add, Div, Round  # here, since they import this module
+
+    constant = x.graph.create_constant
+    stored = Round()(Div()(x, constant(np.float32([y.spec.scale]))))
+    if y.spec.zero_point:
+        stored = Add()(stored, constant(np.float32([y.spec.zero_point])))
+    Cast()(stored, out=y)
 
 
 def _is_affine_int16(tensor: Tensor) -> bool:
