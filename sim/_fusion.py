@@ -10,6 +10,8 @@ The marks are:
     addend          real values, one a channel, that go into the bias
     relu            the result is floored at zero
     as_convolution  an Add or Sub runs as a convolution, and so takes over layers too
+    second_sign     the core's adder runs an Add (1) or a Sub (-1)
+    first_term      it does so within this convolution, whose last input is the second term
     unmeasured      the driver may rewrite the node in a way that is not reproduced
 
 Besides, `x * sigmoid(x)` becomes a Swish.
@@ -17,29 +19,25 @@ Besides, `x * sigmoid(x)` becomes a Swish.
 
 import itertools
 
-import numpy as np
-
-from vx._core.program import Node, Program, Value
+from vx._core.program import Node, Program
 from vx._core.spec import is_per_channel
 from vx._core.targets import Target
 from vx._core.types import DataType
 from vx.sim._arithmetic.forms import all_bytes, are_bytes, keeps_steps
-from vx.sim._arithmetic.requantize import scale_of
 from vx.sim._jobs import Jobs
 from vx.sim._registry import find_rule
+from vx.sim._sums import SumPlacer
 
 _WEIGHTED = ("CONV2D", "FCL2")
 _MADE_OF_CONVOLUTIONS = ("DECONVOLUTION", "GROUPED_CONV2D", "CONV3D")
 _ROUNDING = ("RELU", "DATACONVERT")
 _FOLDABLE = ("ADD", "SUBTRACT", "MULTIPLY", "DIVIDE", "BATCH_NORM", "LINEAR")
 _PASSIVE = ("RESHAPE2", "PERMUTE", "POOL", "PAD", "PAD2", "STRIDED_SLICE", "DEPTH2SPACE", "RESIZE")
-_ADD_SCALE_RATIO = 20
-_ADD_DEPTH = 8192
 
 
 def fuse(program: Program, target: Target) -> list[Node]:
-    """The nodes to run. One that took over others stands where the first of them stood."""
-    return list(dict.fromkeys(jobs_of(program, target).values()))
+    """The nodes to run. One that took over others stands where the last of them stood."""
+    return list(dict.fromkeys(reversed(jobs_of(program, target).values())))[::-1]
 
 
 def jobs_of(program: Program, target: Target) -> dict[Node, Node]:
@@ -54,8 +52,7 @@ class _Rewriter:
     def __init__(self, program: Program, target: Target) -> None:
         self.jobs = Jobs(program)
         self._target = target
-        self._inputs, self._outputs = set(program.inputs), set(program.outputs)
-        self._placed: set[Value] = set()
+        self._sums = SumPlacer(program, self.jobs, target)
 
     def visit(self, node: Node) -> None:
         source = self.jobs.sole_source(node)
@@ -69,10 +66,8 @@ class _Rewriter:
             self._fold_constant(source, node)
         elif node.kind == "MULTIPLY":
             self._find_swish(node)
-        elif node.kind in ("ADD", "SUBTRACT") and self._target.adds_on_core:
-            self._join_sum(node)
         elif node.kind in ("ADD", "SUBTRACT"):
-            self._place_sum(node)
+            self._sums.place(node)
         elif node.kind in ("DATACONVERT", "CONCAT") and self._joins_input_copy(node):
             self.jobs.disclaim(node)
 
@@ -82,8 +77,6 @@ class _Rewriter:
             return node.kind in _FOLDABLE or (node.kind in _ROUNDING and self._rescales(node))
         if source.kind == "MULTIPLY" and node.kind in ("ADD", "SUBTRACT"):
             return any(x and x.data is not None for x in source.inputs)  # a batch normalization
-        if source.kind in ("PAD", "PAD2"):
-            return _folds_padding_wrongly(node)
         if _is_average(source) and _is_average(node):
             return True
         last = self.jobs.members[source][-1]
@@ -117,6 +110,8 @@ class _Rewriter:
         rule = find_rule(host, self._target)
         if host.kind not in _WEIGHTED and not (rule and rule.engine == "NN"):
             return False
+        if "second_sign" in host.params:
+            return node.kind == "RELU" and "first_term" in host.params and "relu" not in host.params
         if host.kind == "FCL2" and host.output.spec.shape[1] > 1:
             return False  # the driver transposes a batch before and after
         if node.kind == "RELU":
@@ -153,56 +148,13 @@ class _Rewriter:
         per_channel = job.kind in _WEIGHTED and is_per_channel(job.input(1).spec)
         return per_channel and not self._target.per_channel_on_core
 
-    def _place_sum(self, node: Node) -> None:
-        """The core needs both inputs written side by side into one buffer."""
-        buffers = {self._buffer(node.input(0)), self._buffer(node.input(1))}
-        movable = all(self._is_internal(value) and value not in self._placed for value in buffers)
-        if len(buffers) == 2 and movable and all_bytes(node, self._target) and _suits_core(node):
-            self._placed |= buffers
-            self.jobs.mark(node, as_convolution=True)
-        elif len(buffers) == 1:
-            self.jobs.disclaim(node)
-
-    def _join_sum(self, node: Node) -> None:
-        """The sum may join a convolution before it, whose result is then never rounded."""
-        a, b = node.input(0), node.input(1)
-        if a.spec.shape != b.spec.shape or not (self._is_internal(a) or self._is_internal(b)):
-            return
-        self.jobs.disclaim(node)
-        for host in (self.jobs.sole_writer(a), self.jobs.sole_writer(b)):
-            if host and host.kind in _WEIGHTED:
-                self.jobs.disclaim(host)
-
-    def _buffer(self, value: Value) -> Value:
-        """A Reshape copies nothing: its output is its input's memory."""
-        writer = self.jobs.writers.get(value)
-        is_view = writer and writer.kind == "RESHAPE2" and keeps_steps(writer, self._target)
-        return self._buffer(writer.input(0)) if writer and is_view and value.is_transient else value
-
-    def _is_internal(self, value: Value) -> bool:
-        """An int8 output is copied out of a transient uint8 tensor, which others read."""
-        is_copied_out = value in self._outputs and value.spec.datatype is DataType.INT8
-        return value.is_transient or self._is_copied(value) or is_copied_out
-
-    def _is_copied(self, value: Value | None) -> bool:
-        """ovxlib copies an int8 input into a transient uint8 tensor, and reads that instead."""
-        return value is not None and value in self._inputs and value.spec.datatype is DataType.INT8
-
     def _joins_input_copy(self, node: Node) -> bool:
         """The driver makes one shader of that copy and the node."""
-        return self._rescales(node) and any(self._is_copied(value) for value in node.inputs)
+        return self._rescales(node) and any(map(self._sums.is_copied, node.inputs))
 
 
 def _is_average(node: Node) -> bool:
     return node.kind in ("POOL", "REDUCE") and "MAX" not in node.params["type"]
-
-
-def _folds_padding_wrongly(node: Node) -> bool:
-    """The driver makes a Pad the padding of the window after it, which is not always the same."""
-    if node.kind not in ("CONV2D", "POOL"):
-        return False
-    skips_padding = node.params.get("type") in ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
-    return skips_padding or any(node.params["pad"])
 
 
 def _is_float_layer(job: Node, after: Node) -> bool:
@@ -211,7 +163,7 @@ def _is_float_layer(job: Node, after: Node) -> bool:
 
 
 def _takes_constants(job: Node) -> bool:
-    return job.kind in _WEIGHTED and "relu" not in job.params
+    return job.kind in _WEIGHTED and not {"relu", "first_term"} & job.params.keys()
 
 
 def _is_transparent(between: Node, node: Node) -> bool:
@@ -220,15 +172,3 @@ def _is_transparent(between: Node, node: Node) -> bool:
         return between.kind == "RESHAPE2"
     window = [*between.params["ksize"], *between.params["stride"], *between.params["pad"]]
     return between.params["type"] == "VX_NN_POOLING_MAX" and window == [2, 2, 2, 2, 0, 0, 0, 0]
-
-
-def _suits_core(node: Node) -> bool:
-    a, b = node.input(0).spec, node.input(1).spec
-    ratio = scale_of(a) / scale_of(b)
-    return bool(
-        a.shape == b.shape
-        and a.rank >= 4
-        and a.shape[2] <= _ADD_DEPTH
-        and np.float32(1 / _ADD_SCALE_RATIO) <= ratio <= _ADD_SCALE_RATIO
-        and abs(a.scale - b.scale) < 1
-    )

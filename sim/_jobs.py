@@ -39,6 +39,12 @@ class Jobs:
         """`host ─ node ─ y` becomes `host ─ y`."""
         self._replace([host, node], _marked(replace(host, outputs=node.outputs), marks))
 
+    def join(self, host: Node, node: Node, other: Value, **marks: object) -> None:
+        """As `merge`, for a node with an `other` input. A Relu's mark no longer names the end."""
+        params = {name: value for name, value in host.params.items() if name != "relu"} | marks
+        joined = replace(host, params=params, inputs=(*host.inputs, other), outputs=node.outputs)
+        self._replace([host, node], joined)
+
     def recast(self, host: Node, node: Node, kind: str, **params: object) -> None:
         """`host ─ node ─ y` becomes one job of another kind, on the host's inputs."""
         self._replace([host, node], replace(host, kind=kind, params=params, outputs=node.outputs))

@@ -57,14 +57,19 @@ def _shader_takes_per_channel(node: Node, target: Target) -> bool:
 
 
 def _stays_on_the_core(node: Node) -> bool:
-    """Some chips move a very wide kernel, or a layer with very few features, to a shader."""
+    """Some chips move a very wide or odd kernel, or a layer with few features, to a shader."""
     shape = node.input(1).spec.shape
     if node.kind == "FCL2":
         return shape[0] >= _FEWEST_FEATURES
+    is_oblong = shape[0] != shape[1]
+    if is_oblong and node.params.get("multiplier") and max(node.params["stride"]) > 1:
+        return False
     return bool(max(shape[:2]) <= _WIDEST_KERNEL * min(node.params["stride"]))
 
 
 def _is_ordinary(node: Node) -> bool:
+    if "first_term" in node.params:
+        return False
     weights, bias = node.input(1), node.input(2)
     is_small = node.kind == "FCL2" or max(weights.spec.shape[:2]) <= CORE_KERNEL
     # Chips differ in how they run a depthwise convolution with wide gaps.
@@ -135,18 +140,23 @@ def _finish(node: Node, target: Target, accumulate: Dense | Depthwise, bias: Arr
 
         return in_floats
 
-    if target.per_channel_on_core or not is_per_channel(w):
-        multiplier = (
-            (x.scale * w_scales / y.scale).astype(np.float32)
-            if is_per_channel(w)
-            else core_multiplier(x.scale, w.scale, y.scale, target)
-        )
-        requantize = CoreRequantizer(bias, multiplier, y, relu)
-        return lambda image: accumulate(image, requantize)
+    if "first_term" in node.params:
+        return lambda image: accumulate(image) + bias  # the adder scales and rounds
+    on_core = target.per_channel_on_core or not is_per_channel(w)
+    engine = CoreRequantizer if on_core else ShaderRequantizer
+    requantize = engine(bias, multipliers(node, target), y, relu)
+    return lambda image: accumulate(image, requantize)
 
-    multiplier = np.float32(x.scale) * w_scales.astype(np.float32) / np.float32(y.scale)
-    in_a_shader = ShaderRequantizer(bias, multiplier, y, relu)
-    return lambda image: accumulate(image, in_a_shader)
+
+def multipliers(node: Node, target: Target) -> Array:
+    """`sx * sw / sy`, once or for each channel, as the engine that runs the layer computes it."""
+    x, w, y = node.input(0).spec, node.input(1).spec, node.output.spec
+    if not (w.quantization and is_per_channel(w)):
+        return core_multiplier(x.scale, w.scale, y.scale, target)
+    w_scales = np.array(w.quantization.scales)
+    if target.per_channel_on_core:
+        return (x.scale * w_scales / y.scale).astype(np.float32)
+    return np.float32(x.scale) * w_scales.astype(np.float32) / np.float32(y.scale)
 
 
 def _is_plain_transposed(node: Node, target: Target) -> bool:

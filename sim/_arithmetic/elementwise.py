@@ -49,7 +49,11 @@ def add_as_convolution(node: Node, target: Target) -> Step:
     return step
 
 
-@rule("ADD", "SUBTRACT", engine="SH", when=all_bytes)
+def _is_left_to_a_shader(node: Node, target: Target) -> bool:
+    return all_bytes(node, target) and "second_sign" not in node.params
+
+
+@rule("ADD", "SUBTRACT", engine="SH", when=_is_left_to_a_shader)
 def add_in_a_shader(node: Node, target: Target) -> Step:
     y = node.output.spec
     inverse, zero_point = np.float32(1) / scale_of(y), unsigned_zero_point(y)

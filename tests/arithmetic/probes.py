@@ -117,6 +117,29 @@ def add_transients(draw):
     return draw.pick(ops.Add(), ops.Add(), ops.Sub())(a, b, out=draw.out(sum(scales)))
 
 
+@family(40)
+def residual(draw):
+    """A convolution and a sum, in the forms that decide whether a core's adder joins them."""
+    x, scale, stride = draw.centred_input(), draw.scale(), draw.pick((1, 1), (1, 1), (2, 2))
+
+    def term():
+        ksize = draw.pick((1, 1), (1, 1), (3, 3), (2, 1))
+        multiplier = draw.pick(0, 0, 1)
+        shape, channel_dim = (
+            ((*ksize, x.shape[2], 1), 2) if multiplier else ((*ksize, x.shape[2], x.shape[2]), 3)
+        )
+        op = ops.Conv2d("same", stride, multiplier=multiplier)
+        y = draw.weighted(op, x, shape, channel_dim, near=scale)
+        after = draw.pick(None, None, ops.Relu(), ops.DataConvert())
+        return after(y, out=draw.spec(draw.scale(scale), draw.size(0, 130))) if after else y
+
+    a, b = [term(), term()][:: draw.pick(1, -1)]
+    op = draw.pick(ops.Add(), ops.Add(), ops.Sub())
+    y = op(a, b, out=draw.spec(draw.scale(max(a.spec.scale, b.spec.scale)), draw.size(60, 190)))
+    after = draw.pick(None, ops.Relu(), ops.DataConvert())
+    return after(y, out=draw.spec(draw.scale(y.spec.scale), draw.size(0, 130))) if after else y
+
+
 @family(6)
 def multiply(draw):
     a = draw.centred_input(_any_shape(draw))
