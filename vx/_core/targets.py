@@ -23,15 +23,25 @@ class Target:
     """Whether the tensor processor converts to and from float32. If not, a shader does."""
     depthwise_dilation: int | None = None
     """The widest dilation that it gets right in a depthwise convolution, if some are wrong."""
+    two_by_one_on_core: bool = True
+    """Whether the convolution core takes a kernel 2 wide and 1 high. If not, a shader does."""
 
 
 TARGETS = {
     target.name: target
     for target in (
         Target("imx8mp", "VIP8000NANOSI_PLUS_PID0X9F"),
-        Target("a311d", "VIPNANOQI_PID0X88", multiplier_bits=16, depthwise_dilation=4),
-        Target("s905d3", "VIPPICO_V3_PID0X99", multiplier_bits=16),
-        Target("stm32mp25", "GCNANOULTRA31_VIP2_PID0X15", multiplier_bits=16),
+        Target(
+            "a311d",
+            "VIPNANOQI_PID0X88",
+            multiplier_bits=16,
+            depthwise_dilation=4,
+            two_by_one_on_core=False,
+        ),
+        Target("s905d3", "VIPPICO_V3_PID0X99", multiplier_bits=16, two_by_one_on_core=False),
+        Target(
+            "stm32mp25", "GCNANOULTRA31_VIP2_PID0X15", multiplier_bits=16, two_by_one_on_core=False
+        ),
         Target(
             "t527",
             "VIP9000NANOSI_PLUS_PID0X10000016",

@@ -55,10 +55,32 @@ class Conv2d(DirectMapOp):
             widest = find_target(outputs[0].graph.context.target).depthwise_dilation
             if widest and max(self.dilation) > widest:
                 return self._spread_kernel(inputs, outputs[0])
-        return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2])
+        if rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2]):
+            return True
+        return self._leaves_the_core(inputs[1]) and self._widen_kernel(inputs, outputs[0])
 
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {**self._window(x, kernel).params, "group": 1, "multiplier": self.multiplier}
+
+    def _leaves_the_core(self, kernel: Tensor) -> bool:
+        """Whether only its width sends the kernel to a shader, which is slow to compile."""
+        return (
+            kernel.shape[:2] == (2, 1)
+            and max(self.stride[0], self.dilation[0]) == 1
+            and kernel.is_const_tensor
+            and kernel.datatype.is_integer
+            and not is_per_channel(kernel.spec)
+            and not find_target(kernel.graph.context.target).two_by_one_on_core
+        )
+
+    def _widen_kernel(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
+        x, kernel, *bias = inputs
+        left, right, top, bottom = self._window(x.spec, kernel.spec).pad
+        column = [(0, 0), (0, 0), (0, 0), (0, 1)]
+        wide = rearrange_weights(kernel, lambda steps: np.pad(steps, column), 3, "on this chip")
+        padded = replace(self, padding=PadType.AUTO, pad=(left, right + 1, top, bottom))
+        padded(x, wide, *bias, out=y)
+        return True
 
     def _spread_kernel(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
         x, kernel, *bias = inputs
