@@ -27,6 +27,30 @@ def depthwise_reference(x, **attributes):
     return onnx_op("Conv", group=3, **attributes)(x, KERNEL.swapaxes(0, 1) * 0.005)
 
 
+def convolved(x, ksize, **window):
+    kernel = x.graph.create_constant(dense_kernel(ksize), PER_TENSOR)
+    convolution = ops.Conv3d if len(ksize) == 3 else ops.Conv2d
+    return convolution(**window)(x, kernel, out=WIDE)
+
+
+def convolved_reference(x, ksize, **attributes):
+    return onnx_op("Conv", **attributes)(x, dense_kernel(ksize) * 0.005)
+
+
+def dense_kernel(ksize):
+    return np.random.default_rng(2).integers(-127, 128, (4, 3, *ksize[::-1]), np.int8)
+
+
+def in_3d(x):
+    return convolved(ops.Reshape((5, 4, 4, 3, 2))(x), (3, 2, 2))
+
+
+def in_3d_reference(x):
+    return convolved_reference(x.reshape(2, 3, 4, 4, 5), (3, 2, 2))
+
+
+MAX_POOL = ops.Pool2d("max", ksize=[2, 2], stride=[2, 2])
+max_pool_reference = onnx_op("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
 PER_TENSOR = vx.Quantization.asymmetric(0.005)
 PER_CHANNEL = vx.Quantization.per_channel(2, [0.005] * 3)
 FAULTS = {
@@ -50,6 +74,38 @@ FAULTS = {
         lambda x: depthwise(x, PER_TENSOR, dilation=[6, 6], padding="same"),
         lambda x: depthwise_reference(x, dilations=[6, 6], pads=[6] * 4),
     ),
+    "2x1 kernel on a311d": (
+        lambda x: convolved(x, (2, 1), pad=[0, 1, 0, 0]),
+        lambda x: convolved_reference(x, (2, 1), pads=[0, 0, 0, 1]),
+    ),
+    "Conv3d, Relu": (
+        lambda x: ops.Relu()(in_3d(x)),
+        lambda x: in_3d_reference(x).clip(0),
+    ),
+    "Conv3d, Clip": (
+        lambda x: ops.Clip(-1, 2)(in_3d(x)),
+        lambda x: in_3d_reference(x).clip(-1, 2),
+    ),
+    "max pool, reshape, Relu": (
+        lambda x: ops.Relu()(ops.Reshape([-1, 2])(MAX_POOL(convolved(x, (3, 3))))),
+        lambda x: max_pool_reference(convolved_reference(x, (3, 3))).reshape(2, -1).clip(0),
+    ),
+    "stride 2, max pool": (
+        lambda x: MAX_POOL(
+            ops.Relu()(convolved(ops.Reshape((20, 4, 3, 2))(x), (2, 2), stride=[2, 2]))
+        ),
+        lambda x: max_pool_reference(
+            convolved_reference(x.reshape(2, 3, 4, 20), (2, 2), strides=[2, 2]).clip(0)
+        ),
+    ),
+    "average pool, max pool": (
+        lambda x: MAX_POOL(
+            ops.Pool2d("avg", ksize=[2, 2], stride=[2, 2])(ops.Reshape((20, 4, 3, 2))(x))
+        ),
+        lambda x: max_pool_reference(
+            onnx_op("AveragePool", kernel_shape=[2, 2], strides=[2, 2])(x.reshape(2, 3, 4, 20))
+        ),
+    ),
     "bilinear resize of a batch": (
         lambda x: ops.Resize("bilinear", 2, align_corners=True)(x),
         lambda x: onnx_op("Resize", mode="linear", coordinate_transformation_mode="align_corners")(
@@ -69,3 +125,40 @@ def test_the_result_is_the_definitions(backend, fault):
         (result,) = graph(data)
     expected = y.spec.quantize(reference(x.spec.dequantize(data)))
     np.testing.assert_allclose(np.int32(result), expected, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("activation", "reference"),
+    [(ops.Relu(), lambda x: x.clip(0)), (ops.Abs(), np.abs)],
+    ids=["Relu", "Abs"],
+)
+def test_a_rectifier_between_reshapes_writes_the_output(backend, activation, reference):
+    """In uint8, since the driver copies an int8 output, which hides the fault."""
+    with vx.Context(backend).create_graph() as graph:
+        x = add_input(graph, (10, 8, 3, 2), "uint8", vx.Quantization.asymmetric(0.02, 128))
+        kernel = graph.create_constant(
+            np.uint8(np.int32(dense_kernel((3, 3))) + 128), vx.Quantization.asymmetric(0.005, 128)
+        )
+        steps = vx.Quantization.asymmetric(0.2, 128)
+        flat = ops.Reshape([-1])(ops.Conv2d()(x, kernel, out=steps))
+        y = graph.mark_output(ops.Reshape([-1, 2])(activation(flat, out=steps)))
+        data = random_stored(np.random.default_rng(0), x.spec)
+        (result,) = graph(data)
+    expected = reference(convolved_reference(x.spec.dequantize(data), (3, 3))).reshape(2, -1)
+    np.testing.assert_allclose(np.int32(result), y.spec.quantize(expected), atol=1)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("target", ["a311d", "s905d3", "stm32mp25"])
+def test_a_2x1_kernel_has_the_cores_arithmetic(target):
+    """A shader would round some of so many results the other way."""
+    results = []
+    for backend in ("sim", "driver"):
+        with vx.Context(backend, target).create_graph() as graph:
+            x = add_input(graph, (128, 128, 1, 1), "uint8", vx.Quantization.asymmetric(0.05, 120))
+            kernel = graph.create_constant(
+                np.uint8([[[[120, 130]]]]), vx.Quantization.asymmetric(0.05, 128)
+            )
+            graph.mark_output(ops.Conv2d(pad=[0, 1, 0, 0])(x, kernel, out=x.quantization))
+            results += graph(random_stored(np.random.default_rng(0), x.spec))
+    np.testing.assert_array_equal(*results)

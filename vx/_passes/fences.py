@@ -3,24 +3,30 @@
 It makes a Pad the padding of the window after it. A pool that skips padding then skips the padded
 values, and a depthwise convolution loses its own padding. It fuses only across a virtual tensor,
 so the Pad's output is given memory of its own.
+
+It also takes an activation or a max pool into a convolution before it, and in some cases then
+crashes or is wrong. There the later op's input is given memory of its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from vx._core.program import Node, Value
 from vx._core.types import TensorAttribute
 
 _SKIP_PADDING = ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
+_RECTIFIERS = ("RELU", "LEAKY_RELU", "ABS")
+
+_Writers = Mapping[Value | None, Node]
 
 
 def find_fences(nodes: Sequence[Node]) -> dict[Value, Value]:
     """The values that must not be virtual, each with the one to use in its place."""
     padded = {node.output for node in nodes if _pads_an_image(node) and node.output.is_transient}
+    misread = padded & {node.input(0) for node in nodes if _mistakes_padding(node)}
     return {
         value: replace(value, spec=replace(value.spec, attr=TensorAttribute.VARIABLE))
-        for node in nodes
-        if _mistakes_padding(node) and (value := node.input(0)) in padded
+        for value in (*misread, *_misfused_inputs(nodes))
     }
 
 
@@ -34,3 +40,72 @@ def _mistakes_padding(node: Node) -> bool:
     if node.kind not in ("CONV2D", "POOL"):
         return False
     return node.params.get("type") in _SKIP_PADDING or any(node.params["pad"])
+
+
+def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
+    writers: _Writers = {value: node for node in nodes for value in node.outputs if value}
+    reshaped_out = _find_reshaped_out(nodes)
+    return [
+        node.input(0)
+        for node in nodes
+        if node.inputs and node.inputs[0] in writers and node.input(0).is_transient
+        if _misplaces_activation(node, writers, reshaped_out) or _loses_stride(node, writers)
+    ]
+
+
+def _misplaces_activation(node: Node, writers: _Writers, reshaped_out: set[Value]) -> bool:
+    """Whether the driver would move `node` back across a reshape, and go wrong."""
+    if writers[node.input(0)].kind != "RESHAPE2":
+        return False
+    source = _source(node, writers, across=lambda before: before.kind == "RESHAPE2")
+    if source is None:
+        return False
+    if source.kind == "CONV3D":
+        return len(node.inputs) == 1 and _keeps_shape(node)  # it corrupts its memory
+    # It leaves the result unwritten.
+    return node.kind in _RECTIFIERS and (
+        _is_max_pool(source) or (source.kind == "CONV2D" and node.output in reshaped_out)
+    )
+
+
+def _loses_stride(node: Node, writers: _Writers) -> bool:
+    """Whether a max pool would join a convolution or average pool whose stride is 2."""
+    if not _is_max_pool(node) or tuple(node.params["ksize"]) != tuple(node.params["stride"]):
+        return False
+    source = _source(node, writers, across=_keeps_shape)
+    if source is None or source.kind not in ("CONV2D", "POOL") or _is_max_pool(source):
+        return False
+    return tuple(source.params["stride"]) == (2, 2)
+
+
+def _source(node: Node, writers: _Writers, across: Callable[[Node], bool]) -> Node | None:
+    """The nearest node before `node` that is not one to look `across`."""
+    while True:
+        variables = [value for value in node.inputs if value and value.data is None]
+        if len(variables) != 1 or variables[0] not in writers:
+            return None
+        node = writers[variables[0]]
+        if not across(node):
+            return node
+
+
+def _find_reshaped_out(nodes: Sequence[Node]) -> set[Value]:
+    """The values that leave the driver through one reshape or more."""
+    on_host = {value for node in nodes if node.compute for value in node.inputs}
+    found: set[Value] = set()
+    for node in reversed(nodes):
+        if node.kind == "RESHAPE2" and (
+            not node.output.is_transient or node.output in on_host or node.output in found
+        ):
+            found.add(node.input(0))
+    return found
+
+
+def _keeps_shape(node: Node) -> bool:
+    return node.kind not in ("RESHAPE2", "CONV2D", "POOL") and any(
+        x and y and x.spec.shape == y.spec.shape for x in node.inputs for y in node.outputs
+    )
+
+
+def _is_max_pool(node: Node) -> bool:
+    return node.kind == "POOL" and node.params["type"] == "VX_NN_POOLING_MAX"
