@@ -106,6 +106,10 @@ FAULTS = {
             onnx_op("AveragePool", kernel_shape=[2, 2], strides=[2, 2])(x.reshape(2, 3, 4, 20))
         ),
     ),
+    "convolution, Abs on t527": (
+        lambda x: ops.Abs()(convolved(x, (3, 3)), out=WIDE),
+        lambda x: np.abs(convolved_reference(x, (3, 3)).clip(-26.2, 24.8)),  # WIDE's range
+    ),
     "bilinear resize of a batch": (
         lambda x: ops.Resize("bilinear", 2, align_corners=True)(x),
         lambda x: onnx_op("Resize", mode="linear", coordinate_transformation_mode="align_corners")(
@@ -118,7 +122,8 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_result_is_the_definitions(backend, fault):
     build, reference = FAULTS[fault]
-    with vx.Context(backend, "a311d" if "a311d" in fault else "imx8mp").create_graph() as graph:
+    target = fault.partition(" on ")[2] or "imx8mp"
+    with vx.Context(backend, target).create_graph() as graph:
         x = add_input(graph, (10, 8, 3, 2), "int8", QUANT)
         y = graph.mark_output(build(x))
         data = random_stored(np.random.default_rng(0), x.spec)
@@ -162,3 +167,29 @@ def test_a_2x1_kernel_has_the_cores_arithmetic(target):
             graph.mark_output(ops.Conv2d(pad=[0, 1, 0, 0])(x, kernel, out=x.quantization))
             results += graph(random_stored(np.random.default_rng(0), x.spec))
     np.testing.assert_array_equal(*results)
+
+
+def test_a_slice_of_a_transposed_tensor(backend):
+    with vx.Context(backend).create_graph() as graph:
+        x = add_input(graph, (8, 8, 4, 1), "uint8", QUANT)
+        graph.mark_output(ops.Slice(4, (0, 0, 1, 0), (4, 8, 2, 1))(ops.Transpose((2, 0, 1, 3))(x)))
+        data = random_stored(np.random.default_rng(0), x.spec)
+        (result,) = graph(data)
+    np.testing.assert_array_equal(result, data.transpose(0, 2, 3, 1)[:, 1:3])
+
+
+def test_int16_layers_in_a_chain(backend):
+    steps = vx.TensorSpec("int16", quantization=vx.Quantization.fixed_point(10))
+    kernel = dense_kernel((2, 2))
+    with vx.Context(backend).create_graph() as graph:
+        x = add_input(graph, (10, 8, 3, 1))
+        rectified = ops.Relu()(ops.DataConvert()(x, out=steps))
+        weights = graph.create_constant(np.int16(kernel), vx.Quantization.fixed_point(7))
+        larger = ops.DeConv2d(stride=[2, 2])(rectified, weights, out=steps)
+        graph.mark_output(ops.Clip(-0.5, 1)(larger))
+        data = random_stored(np.random.default_rng(0), x.spec)
+        (result,) = graph(data)
+    expected = onnx_op("ConvTranspose", strides=[2, 2])(
+        np.rint(data * 1024).clip(0), kernel.swapaxes(0, 1) / 128
+    )
+    np.testing.assert_allclose(result, expected.clip(-512, 1024), atol=1)

@@ -4,8 +4,9 @@ It makes a Pad the padding of the window after it. A pool that skips padding the
 values, and a depthwise convolution loses its own padding. It fuses only across a virtual tensor,
 so the Pad's output is given memory of its own.
 
-It also takes an activation or a max pool into a convolution before it, and in some cases then
-crashes or is wrong. There the later op's input is given memory of its own.
+It also takes an activation or a max pool into a convolution before it, and a slice into a
+transposition, and in some cases then fails or is wrong. There the later op's input is given memory
+of its own.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +16,7 @@ from vx._core.program import Node, Value
 from vx._core.types import TensorAttribute
 
 _SKIP_PADDING = ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
-_RECTIFIERS = ("RELU", "LEAKY_RELU", "ABS")
+_RECTIFIERS = ("RELU", "LEAKY_RELU")
 
 _Writers = Mapping[Value | None, Node]
 
@@ -49,7 +50,10 @@ def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
         node.input(0)
         for node in nodes
         if node.inputs and node.inputs[0] in writers and node.input(0).is_transient
-        if _misplaces_activation(node, writers, reshaped_out) or _loses_stride(node, writers)
+        if node.kind == "ABS"  # some chips get it wrong as part of a convolution
+        or (node.kind == "STRIDED_SLICE" and writers[node.input(0)].kind == "PERMUTE")
+        or _misplaces_activation(node, writers, reshaped_out)
+        or _loses_stride(node, writers)
     ]
 
 
