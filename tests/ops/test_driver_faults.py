@@ -193,3 +193,13 @@ def test_int16_layers_in_a_chain(backend):
         np.rint(data * 1024).clip(0), kernel.swapaxes(0, 1) / 128
     )
     np.testing.assert_allclose(result, expected.clip(-512, 1024), atol=1)
+
+
+def test_an_abs_of_a_long_output_is_not_fenced_into_a_copy(backend):
+    with vx.Context(backend).create_graph() as graph:
+        x = add_input(graph, (70_000,), "uint8", QUANT)
+        rectified = graph.mark_output(ops.Relu()(x))
+        graph.mark_output(ops.Abs()(rectified, out=QUANT))
+        data = random_stored(np.random.default_rng(0), x.spec)
+        _, result = graph(data)
+    np.testing.assert_allclose(np.int32(result), data.clip(20), atol=1)

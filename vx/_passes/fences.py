@@ -14,6 +14,7 @@ from dataclasses import replace
 
 from vx._core.program import Node, Value
 from vx._core.types import TensorAttribute
+from vx.ops._folding import MAX_SIZE
 
 _SKIP_PADDING = ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
 _RECTIFIERS = ("RELU", "LEAKY_RELU")
@@ -50,18 +51,24 @@ def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
         node.input(0)
         for node in nodes
         if node.inputs and node.inputs[0] in writers and node.input(0).is_transient
-        if node.kind == "ABS"  # some chips get it wrong as part of a convolution
-        or (node.kind == "STRIDED_SLICE" and writers[node.input(0)].kind == "PERMUTE")
+        if (node.kind == "STRIDED_SLICE" and writers[node.input(0)].kind == "PERMUTE")
+        or _may_absorb_abs(node, writers)
         or _misplaces_activation(node, writers, reshaped_out)
         or _loses_stride(node, writers)
     ]
 
 
+def _may_absorb_abs(node: Node, writers: _Writers) -> bool:
+    """Some chips get an Abs wrong as part of a convolution, and many ops run as one."""
+    source = _source(node, writers, across=_is_short_reshape) if node.kind == "ABS" else None
+    return source is not None and not _is_reshape(source)
+
+
 def _misplaces_activation(node: Node, writers: _Writers, reshaped_out: set[Value]) -> bool:
     """Whether the driver would move `node` back across a reshape, and go wrong."""
-    if writers[node.input(0)].kind != "RESHAPE2":
+    if not _is_reshape(writers[node.input(0)]):
         return False
-    source = _source(node, writers, across=lambda before: before.kind == "RESHAPE2")
+    source = _source(node, writers, across=_is_reshape)
     if source is None:
         return False
     if source.kind == "CONV3D":
@@ -109,6 +116,15 @@ def _keeps_shape(node: Node) -> bool:
     return node.kind not in ("RESHAPE2", "CONV2D", "POOL") and any(
         x and y and x.spec.shape == y.spec.shape for x in node.inputs for y in node.outputs
     )
+
+
+def _is_reshape(node: Node) -> bool:
+    return node.kind == "RESHAPE2"
+
+
+def _is_short_reshape(node: Node) -> bool:
+    """A fence can make a reshape a copy, which the driver gets wrong on a long axis."""
+    return _is_reshape(node) and max(node.input(0).spec.shape) <= MAX_SIZE
 
 
 def _is_max_pool(node: Node) -> bool:
