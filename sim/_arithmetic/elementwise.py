@@ -79,5 +79,5 @@ def _has_channel_slopes(node: Node, target: Target) -> bool:
 @rule("PRELU", engine="SH", when=_has_channel_slopes)
 def prelu(node: Node, target: Target) -> Step:
     alpha_scale, y = scale_of(node.input(1).spec), node.output.spec
-    gain = scale_of(node.input(0).spec) / scale_of(y)
-    return lambda x, alpha: shader_round(np.where(x > 0, x, x * (alpha * alpha_scale)) * gain, y)
+    gain = scale_of(node.input(0).spec) * (np.float32(1) / scale_of(y))
+    return lambda x, alpha: shader_round(x * gain * np.where(x > 0, 1, alpha * alpha_scale), y)

@@ -9,7 +9,6 @@ from tests.support.onnx_ops import onnx_op
 from vx import ops
 
 QUANT = vx.Quantization.asymmetric(0.05, 20)
-WIDE = vx.Quantization.asymmetric(0.2, 3)
 PAD = ops.Pad([1, 1, 0, 0], [1, 1, 0, 0])
 KERNEL = np.random.default_rng(1).integers(-127, 128, (1, 3, 3, 3), np.int8)
 
@@ -18,9 +17,23 @@ def padded(x):
     return np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
 
 
+def weights(x, steps, quantization):
+    """In the type of `x`, unless there is a scale for each channel."""
+    if x.datatype is vx.DataType.UINT8 and quantization is PER_TENSOR:
+        steps, quantization = (
+            np.uint8(np.int32(steps) + 128),
+            vx.Quantization.asymmetric(0.005, 128),
+        )
+    return x.graph.create_constant(steps, quantization)
+
+
+def wide(x):
+    return vx.Quantization.asymmetric(0.2, 131 + x.datatype.limits[0])
+
+
 def depthwise(x, quantization, **window):
-    kernel = x.graph.create_constant(KERNEL, quantization)
-    return ops.Conv2d(multiplier=1, **window)(x, kernel, out=WIDE)
+    kernel = weights(x, KERNEL, quantization)
+    return ops.Conv2d(multiplier=1, **window)(x, kernel, out=wide(x))
 
 
 def depthwise_reference(x, **attributes):
@@ -28,9 +41,9 @@ def depthwise_reference(x, **attributes):
 
 
 def convolved(x, ksize, **window):
-    kernel = x.graph.create_constant(dense_kernel(ksize), PER_TENSOR)
+    kernel = weights(x, dense_kernel(ksize), PER_TENSOR)
     convolution = ops.Conv3d if len(ksize) == 3 else ops.Conv2d
-    return convolution(**window)(x, kernel, out=WIDE)
+    return convolution(**window)(x, kernel, out=wide(x))
 
 
 def convolved_reference(x, ksize, **attributes):
@@ -65,6 +78,20 @@ FAULTS = {
     "pad, padded depthwise": (
         lambda x: depthwise(PAD(x), PER_TENSOR, padding="same"),
         lambda x: depthwise_reference(padded(x), auto_pad="SAME_UPPER"),
+    ),
+    "pad, padded convolution on t527": (
+        lambda x: convolved(PAD(x), (3, 3), padding="same"),
+        lambda x: convolved_reference(padded(x), (3, 3), auto_pad="SAME_UPPER"),
+    ),
+    "convolution, transpose, Relu": (
+        lambda x: ops.Relu()(ops.Transpose((2, 0, 1, 3))(convolved(x, (3, 3)))),
+        lambda x: convolved_reference(x, (3, 3)).transpose(0, 2, 3, 1).clip(0),
+    ),
+    "convolution, DepthToSpace, LeakyRelu": (
+        lambda x: ops.LeakyRelu(0.5)(ops.DepthToSpace(2)(convolved(x, (3, 3))), out=wide(x)),
+        lambda x: onnx_op("LeakyRelu", alpha=0.5)(
+            onnx_op("DepthToSpace", blocksize=2)(convolved_reference(x, (3, 3)).clip(-26.2, 24.8))
+        ),
     ),
     "per-channel depthwise, strides 1 and 2": (
         lambda x: depthwise(x, PER_CHANNEL, stride=[1, 2]),
@@ -107,8 +134,8 @@ FAULTS = {
         ),
     ),
     "convolution, Abs on t527": (
-        lambda x: ops.Abs()(convolved(x, (3, 3)), out=WIDE),
-        lambda x: np.abs(convolved_reference(x, (3, 3)).clip(-26.2, 24.8)),  # WIDE's range
+        lambda x: ops.Abs()(convolved(x, (3, 3)), out=wide(x)),
+        lambda x: np.abs(convolved_reference(x, (3, 3)).clip(-26.2, 24.8)),  # wide's range
     ),
     "bilinear resize of a batch": (
         lambda x: ops.Resize("bilinear", 2, align_corners=True)(x),
@@ -119,12 +146,15 @@ FAULTS = {
 }
 
 
+@pytest.mark.parametrize("datatype", ["int8", "uint8"])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_the_result_is_the_definitions(backend, fault):
+def test_the_result_is_the_definitions(backend, fault, datatype):
+    """ovxlib copies int8 tensors to and from uint8, which hides some faults."""
     build, reference = FAULTS[fault]
     target = fault.partition(" on ")[2] or "imx8mp"
     with vx.Context(backend, target).create_graph() as graph:
-        x = add_input(graph, (10, 8, 3, 2), "int8", QUANT)
+        quantization = vx.Quantization.asymmetric(0.05, 148 + np.iinfo(datatype).min)
+        x = add_input(graph, (10, 8, 3, 2), datatype, quantization)
         y = graph.mark_output(build(x))
         data = random_stored(np.random.default_rng(0), x.spec)
         (result,) = graph(data)

@@ -1,12 +1,8 @@
 """Keep the driver from a fusion that it gets wrong.
 
-It makes a Pad the padding of the window after it. A pool that skips padding then skips the padded
-values, and a depthwise convolution loses its own padding. It fuses only across a virtual tensor,
-so the Pad's output is given memory of its own.
-
-It also takes an activation or a max pool into a convolution before it, and a slice into a
-transposition, and in some cases then fails or is wrong. There the later op's input is given memory
-of its own.
+It takes an activation or a max pool into a convolution before it, and a slice into a transposition,
+and in some cases then fails or is wrong. It does so only across a virtual tensor, so the later op's
+input is given memory of its own.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +12,6 @@ from vx._core.program import Node, Value
 from vx._core.types import TensorAttribute
 from vx.ops._folding import MAX_SIZE
 
-_SKIP_PADDING = ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
 _RECTIFIERS = ("RELU", "LEAKY_RELU")
 
 _Writers = Mapping[Value | None, Node]
@@ -24,24 +19,10 @@ _Writers = Mapping[Value | None, Node]
 
 def find_fences(nodes: Sequence[Node]) -> dict[Value, Value]:
     """The values that must not be virtual, each with the one to use in its place."""
-    padded = {node.output for node in nodes if _pads_an_image(node) and node.output.is_transient}
-    misread = padded & {node.input(0) for node in nodes if _mistakes_padding(node)}
     return {
         value: replace(value, spec=replace(value.spec, attr=TensorAttribute.VARIABLE))
-        for value in (*misread, *_misfused_inputs(nodes))
+        for value in _misfused_inputs(nodes)
     }
-
-
-def _pads_an_image(node: Node) -> bool:
-    if node.kind not in ("PAD", "PAD2"):
-        return False
-    return any(any(node.params.get(side, ())[:2]) for side in ("front_size", "back_size"))
-
-
-def _mistakes_padding(node: Node) -> bool:
-    if node.kind not in ("CONV2D", "POOL"):
-        return False
-    return node.params.get("type") in _SKIP_PADDING or any(node.params["pad"])
 
 
 def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:

@@ -16,6 +16,8 @@ from vx._passes.check import check
 from vx._passes.fences import find_fences
 from vx._passes.fit import fit
 from vx._passes.layout import rearrange
+from vx._passes.pads import keep_pads_apart
+from vx._passes.rectifiers import rectify_first
 from vx._passes.round_trips import keep_round_trips
 from vx._passes.type_rules import check_types, find_refused
 from vx.ops._detours import through_float32
@@ -57,6 +59,7 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
             lowering.adopt(twins[tensor], role)
     for op in order:
         lowering.add(op)
+    lowering.nodes = keep_pads_apart(rectify_first(lowering.nodes))
     lowering.substitute(find_fences(lowering.nodes))
 
     outputs = {
