@@ -9,6 +9,7 @@ The marks are:
 
     addend          real values, one a channel, that go into the bias
     relu            the result is floored at zero
+    slopes          a LeakyRelu's or a Prelu's, by which negative results are multiplied
     as_convolution  an Add or Sub runs as a convolution, and so takes over layers too
     second_sign     the core's adder runs an Add (1) or a Sub (-1)
     first_term      it does so within this convolution, whose last input is the second term
@@ -19,11 +20,15 @@ Besides, `x * sigmoid(x)` becomes a Swish.
 
 import itertools
 
+import numpy as np
+
 from vx._core.program import Node, Program
 from vx._core.spec import is_per_channel
 from vx._core.targets import Target
 from vx._core.types import DataType
+from vx.sim._arithmetic.elementwise import has_channel_slopes
 from vx.sim._arithmetic.forms import all_bytes, are_bytes, keeps_steps
+from vx.sim._arithmetic.slopes import Slopes
 from vx.sim._jobs import Jobs
 from vx.sim._registry import find_rule
 from vx.sim._sums import SumPlacer
@@ -31,6 +36,7 @@ from vx.sim._sums import SumPlacer
 _WEIGHTED = ("CONV2D", "FCL2")
 _MADE_OF_CONVOLUTIONS = ("DECONVOLUTION", "GROUPED_CONV2D", "CONV3D")
 _ROUNDING = ("RELU", "DATACONVERT")
+_SLOPED = ("LEAKY_RELU", "PRELU")
 _FOLDABLE = ("ADD", "SUBTRACT", "MULTIPLY", "DIVIDE", "BATCH_NORM", "LINEAR")
 _PASSIVE = ("RESHAPE2", "PERMUTE", "POOL", "PAD", "PAD2", "STRIDED_SLICE", "DEPTH2SPACE", "RESIZE")
 
@@ -60,6 +66,8 @@ class _Rewriter:
             self.jobs.disclaim(source, node)
         elif source and node.kind in _ROUNDING:
             self._offer_rounding(source, node)
+        elif source and node.kind in _SLOPED and self._target.slopes_on_core:
+            self._offer_slopes(source, node)
         elif source and node.kind == "RELU6" and _is_float_layer(source, node):
             self.jobs.merge(source, node, relu=True, ceiling=6)  # for speed; no bit changes
         elif source and node.kind in _FOLDABLE and _takes_constants(source):
@@ -74,11 +82,15 @@ class _Rewriter:
     def _is_unknown_pair(self, source: Node, node: Node) -> bool:
         """Whether the driver merges the two, or might, in a way that is not reproduced."""
         if source.kind in _MADE_OF_CONVOLUTIONS:
+            if node.kind in _SLOPED:
+                return self._target.slopes_on_core
             return node.kind in _FOLDABLE or (node.kind in _ROUNDING and self._rescales(node))
         if source.kind == "MULTIPLY" and node.kind in ("ADD", "SUBTRACT"):
             return any(x and x.data is not None for x in source.inputs)  # a batch normalization
         if _is_average(source) and _is_average(node):
             return True
+        if "slopes" in source.params and node.kind == "DATACONVERT":
+            return self._rescales(node)
         last = self.jobs.members[source][-1]
         is_twice = len(self.jobs.members[source]) > 1 and last.kind == node.kind == "DATACONVERT"
         return is_twice and self._rescales(node)
@@ -106,25 +118,42 @@ class _Rewriter:
         else:
             self.jobs.disclaim(host, node)
 
+    def _offer_slopes(self, source: Node, node: Node) -> None:
+        host: Node | None = source
+        while host and host.kind in _PASSIVE and not _is_average(host):
+            host = self.jobs.sole_source(host)
+        rule = find_rule(host, self._target) if host else None
+        if not (host and rule and rule.engine == "NN") or {"relu", "second_sign"} & {*host.params}:
+            return
+        if node.kind == "PRELU" and host.kind in _WEIGHTED and is_per_channel(host.input(1).spec):
+            return
+        slopes = _find_slopes(node, self._target)
+        if host is source and host.kind == "CONV2D" and slopes and "slopes" not in host.params:
+            self.jobs.merge(host, node, slopes=slopes)
+        else:
+            self.jobs.disclaim(host, node)
+
     def _takes_rounding(self, host: Node, node: Node) -> bool:
         rule = find_rule(host, self._target)
         if host.kind not in _WEIGHTED and not (rule and rule.engine == "NN"):
             return False
         if "second_sign" in host.params:
             return node.kind == "RELU" and "first_term" in host.params and "relu" not in host.params
-        if host.kind == "FCL2" and host.output.spec.shape[1] > 1:
-            return False  # the driver transposes a batch before and after
+        if _is_batch(host):
+            return False
         if node.kind == "RELU":
-            return "relu" not in host.params and not self._is_shader_convolution(host)
+            return not _is_activated(host) and not self._is_shader_convolution(host)
         return all_bytes(node, self._target)
 
     def _fold_constant(self, host: Node, node: Node) -> None:
         constants = [(v.spec, v.data) for v in node.inputs if v and v.data is not None]
+        shape = host.output.spec.shape
+        per_channel = [(1, 1, shape[2], 1)] if host.kind == "CONV2D" else [shape, shape[:1]]
         is_known = (
-            (host.kind, node.kind) == ("CONV2D", "ADD")
+            node.kind == "ADD"
             and "addend" not in host.params
             and are_bytes([host.input(0), *node.inputs, node.output])
-            and constants[0][0].shape == (1, 1, host.output.spec.shape[2], 1)
+            and constants[0][0].shape in per_channel
         )
         if is_known:
             ((spec, data),) = constants
@@ -162,8 +191,32 @@ def _is_float_layer(job: Node, after: Node) -> bool:
     return {value.spec.datatype for value in values} == {DataType.FLOAT32}
 
 
+def _is_activated(job: Node) -> bool:
+    return "relu" in job.params or "slopes" in job.params
+
+
+def _is_batch(job: Node) -> bool:
+    """The driver transposes a fully connected layer's batch before and after, so nothing fuses."""
+    return job.kind == "FCL2" and job.output.spec.shape[1] > 1
+
+
 def _takes_constants(job: Node) -> bool:
-    return job.kind in _WEIGHTED and not {"relu", "first_term"} & job.params.keys()
+    is_closed = _is_activated(job) or "first_term" in job.params or _is_batch(job)
+    return job.kind in _WEIGHTED and not is_closed
+
+
+def _find_slopes(node: Node, target: Target) -> Slopes | None:
+    if node.kind == "LEAKY_RELU" and all_bytes(node, target):
+        return Slopes(np.float32([node.params["leaky_ratio"]]), node.input(0).spec)
+    alpha = node.inputs[-1]
+    if (
+        node.kind == "PRELU"
+        and has_channel_slopes(node, target)
+        and alpha
+        and alpha.data is not None
+    ):
+        return Slopes(alpha.spec.dequantize(alpha.data).ravel(), node.input(0).spec)
+    return None
 
 
 def _is_transparent(between: Node, node: Node) -> bool:

@@ -11,7 +11,6 @@ from vx.sim._arithmetic.requantize import scale_of
 from vx.sim._jobs import Jobs
 from vx.sim._registry import find_rule
 
-_RIDERS = ("LEAKY_RELU", "PRELU", "RESHAPE2")
 _CONVOLUTIONS_IN_DISGUISE = ("CONV3D", "DECONVOLUTION", "GROUPED_CONV2D", "POOL", "REDUCE")
 _SCALE_RATIO = 20
 _DEPTH = 8192
@@ -76,12 +75,13 @@ class SumPlacer:
         """Whether the driver may rebuild the job, or make it part of a convolution before it."""
         if job.kind != "CONV2D":
             source = self._jobs.sole_source(job)
-            rides = job.kind in _RIDERS and source is not None and source.kind == "CONV2D"
+            rides = job.kind == "RESHAPE2" and source is not None and source.kind == "CONV2D"
             return rides or job.kind in _CONVOLUTIONS_IN_DISGUISE
         if "first_term" in job.params:
             return False
         *earlier, _ = self._jobs.members[job]
-        if not find_rule(job, self._target) or any(member.kind == "RELU" for member in earlier):
+        is_activated = "slopes" in job.params or any(member.kind == "RELU" for member in earlier)
+        if is_activated or not find_rule(job, self._target):
             return True
         has_wider_twin = any(
             other.kind == "CONV2D" and other.input(0) is job.input(0) and not _is_pointwise(other)

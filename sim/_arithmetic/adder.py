@@ -14,7 +14,13 @@ from vx._core.spec import TensorSpec
 from vx._core.targets import Target
 from vx._core.types import Array
 from vx.sim._arithmetic import conv
-from vx.sim._arithmetic.requantize import scale_of, unsigned_zero_point
+from vx.sim._arithmetic.requantize import (
+    outgrows_float32,
+    range_in_steps,
+    round_cut,
+    scale_of,
+    unsigned_zero_point,
+)
 from vx.sim._registry import Step, rule
 from vx.sim._values import step_limits
 
@@ -22,7 +28,6 @@ GAIN_LIMIT = 2
 """Each term's scale may be up to this many times the sum's."""
 _BITS = 10
 _LEAST, _GREATEST = 2.0**-6, 511.5
-_PRODUCT_BITS = 24
 
 
 class FirstTerm(NamedTuple):
@@ -52,14 +57,6 @@ class _Short(NamedTuple):
         bits: Array = self.value.view(np.uint64) + borrows * _last_place(_BITS)
         return bits.view(np.float64)
 
-    def rounded(self) -> Array:
-        """What only looks like a tie lies beyond it."""
-        return np.where(self.is_cut, _round_away(self.value), np.rint(self.value))
-
-
-def _round_away(x: Array) -> Array:
-    return np.trunc(x + np.copysign(0.5, x))
-
 
 def _last_place(bits: int) -> np.uint64:
     return np.uint64(1 << 53 - bits)
@@ -73,18 +70,20 @@ def _cut(exact: Array, bits: int) -> Array:
 def _adder(node: Node, first: FirstTerm, second: TensorSpec) -> Callable[[Array, Array], Array]:
     """Maps the first term, in steps of the sum, and the second, in its own, to the sum."""
     y = node.output.spec
-    least, most = np.array(step_limits(first.spec), np.float32) * scale_of(first.spec) / scale_of(y)
+    least, most = range_in_steps(first.spec, y)
     gain = float(scale_of(second) / scale_of(y)) * node.params["second_sign"]
     zero_point = int(unsigned_zero_point(second))
     fraction, exponent = np.frexp(np.float32([-zero_point * gain]))
-    offset = _Short.of(np.ldexp(_round_away(fraction * np.float64(2**_BITS)), exponent - _BITS))
+    offset = _Short.of(np.ldexp(round_cut(fraction * np.float64(2**_BITS), True), exponent - _BITS))
     floor, ceiling = step_limits(y)
 
     def add(a: Array, b: Array) -> Array:
         a = np.maximum(a, 0) if first.relu else a
-        total = _Short.of(a.clip(least, most), _cut(a, _PRODUCT_BITS) != a).plus(offset)
+        total = _Short.of(a.clip(least, most), outgrows_float32(a)).plus(offset)
         total = total.plus(_Short.of((b.astype(np.float64) + zero_point) * gain))
-        return total.rounded().clip(0 if "relu" in node.params else floor, ceiling).astype(b.dtype)
+        return (
+            round_cut(*total).clip(0 if "relu" in node.params else floor, ceiling).astype(b.dtype)
+        )
 
     return add
 

@@ -36,6 +36,11 @@ def plan(node: Node, target: Target) -> Step:
     return lambda x, *_: layer(x)
 
 
+def is_finished_elsewhere(node: Node) -> bool:
+    """Whether `plan` gives only the sums, for the rule of a fusion to scale and round."""
+    return "first_term" in node.params or "slopes" in node.params
+
+
 def _is_per_tensor(node: Node, target: Target) -> bool:
     per_tensor = are_bytes([node.input(0), node.input(1), node.output])
     return per_tensor and _is_ordinary(node) and _stays_on_the_core(node)
@@ -68,7 +73,7 @@ def _stays_on_the_core(node: Node) -> bool:
 
 
 def _is_ordinary(node: Node) -> bool:
-    if "first_term" in node.params:
+    if is_finished_elsewhere(node):
         return False
     weights, bias = node.input(1), node.input(2)
     is_small = node.kind == "FCL2" or max(weights.spec.shape[:2]) <= CORE_KERNEL
@@ -140,8 +145,8 @@ def _finish(node: Node, target: Target, accumulate: Dense | Depthwise, bias: Arr
 
         return in_floats
 
-    if "first_term" in node.params:
-        return lambda image: accumulate(image) + bias  # the adder scales and rounds
+    if is_finished_elsewhere(node):
+        return lambda image: accumulate(image) + bias
     on_core = target.per_channel_on_core or not is_per_channel(w)
     engine = CoreRequantizer if on_core else ShaderRequantizer
     requantize = engine(bias, multipliers(node, target), y, relu)

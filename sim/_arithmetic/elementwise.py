@@ -62,21 +62,30 @@ def add_in_a_shader(node: Node, target: Target) -> Step:
     return lambda a, b: round_stored(a * a_gain + zero_point + b * b_gain, y)
 
 
-@rule("MULTIPLY", engine="SH", when=all_bytes, approximate=True)
+@rule("MULTIPLY", engine="SH", when=lambda n, t: all_bytes(n, t) and n.params["scale"] == 1)
 def multiply(node: Node, target: Target) -> Step:
-    """The shader breaks a near tie in a way that is not known."""
+    """The product of the two zero points is left out of the product, and added as a constant."""
     a, b, y = node.input(0).spec, node.input(1).spec, node.output.spec
-    gain = scale_of(a) / scale_of(y) * scale_of(b) * np.float32(node.params["scale"])
-    return lambda a, b: shader_round(a * b * gain, y)
+    gain = scale_of(a) * scale_of(b) * (np.float32(1) / scale_of(y))
+    gain *= np.float32(node.params["scale"])
+    za, zb = unsigned_zero_point(a), unsigned_zero_point(b)
+    offset = za * gain * zb + unsigned_zero_point(y)
+    return lambda a, b: round_stored((a * b - za * zb) * gain + offset, y)
 
 
-def _has_channel_slopes(node: Node, target: Target) -> bool:
+@rule("MULTIPLY", engine="SH", when=all_bytes, approximate=True)
+def scaled_multiply(node: Node, target: Target) -> Step:
+    """With a factor, the shader breaks a near tie in a way that is not known."""
+    return multiply(node, target)
+
+
+def has_channel_slopes(node: Node, target: Target) -> bool:
     x, alpha = node.input(0), node.input(1)
     by_channel = x.spec.rank == 4 and alpha.spec.shape == (1, 1, x.spec.shape[2], 1)
     return by_channel and alpha.data is not None and all_bytes(node, target)
 
 
-@rule("PRELU", engine="SH", when=_has_channel_slopes)
+@rule("PRELU", engine="SH", when=has_channel_slopes)
 def prelu(node: Node, target: Target) -> Step:
     alpha_scale, y = scale_of(node.input(1).spec), node.output.spec
     gain = scale_of(node.input(0).spec) * (np.float32(1) / scale_of(y))

@@ -129,6 +129,21 @@ def unsigned_zero_point(spec: TensorSpec) -> np.float32:
     return np.float32(spec.zero_point + (128 if spec.datatype.limits == (-128, 127) else 0))
 
 
+def range_in_steps(x: TensorSpec, y: TensorSpec) -> Array:
+    """The least and the greatest value of `x`, in steps of `y`."""
+    return np.array(step_limits(x), np.float32) * scale_of(x) / scale_of(y)
+
+
+def outgrows_float32(product: Array) -> Array:
+    """Whether the core cuts bits off a product. It remembers that, even through a clamp."""
+    return np.asarray(product.astype(np.float32) != product)
+
+
+def round_cut(x: Array, is_cut: Array | bool) -> Array:
+    """A value that lost bits only looks like a tie, so it rounds away from zero."""
+    return np.where(is_cut, np.trunc(x + np.copysign(0.5, x)), np.rint(x))
+
+
 def shader_round(scaled: Array, y: TensorSpec) -> Array:
     """A shader adds the zero point in float32, which drops low bits, and only then rounds."""
     scaled += unsigned_zero_point(y)

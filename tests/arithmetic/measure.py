@@ -20,6 +20,8 @@ from vx.ffi._installation import find_installation
 CHOICES = {
     "multiplier_bits": (16, 24),
     "per_channel_on_core": (False, True),
+    "adds_on_core": (False, True),
+    "slopes_on_core": (False, True),
     "interpolates_exactly": (False, True),
     "converts_on_tp": (False, True),
 }

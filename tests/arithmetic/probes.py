@@ -73,6 +73,13 @@ def fully_connected_fusion(draw):
     return (ops.Relu(), ops.DataConvert())[draw.variant // 4](y, out=draw.out(y.spec.scale / 3))
 
 
+@family(6)
+def fully_connected_and_constant(draw):
+    y = _connect(draw, per_channel=False)
+    constant = draw.constant(draw.pick(y.shape[:1], (y.shape[0], 1)), y.spec.scale / 4)
+    return ops.Add()(*draw.pick((y, constant), (constant, y)), out=draw.out(y.spec.scale))
+
+
 @family(14)
 def large_layer(draw):
     """Sizes at which the driver might split a layer, or move it to another engine."""
@@ -140,12 +147,13 @@ def residual(draw):
     return after(y, out=draw.spec(draw.scale(y.spec.scale), draw.size(0, 130))) if after else y
 
 
-@family(6)
+@family(24)
 def multiply(draw):
     a = draw.centred_input(_any_shape(draw))
     b = _second_operand(draw, a)
-    out = draw.out(100 * a.spec.scale * b.spec.scale)
-    return ops.Multiply()(*draw.pick((a, b), (b, a)), out=out)
+    factor = draw.pick(1, 1, 0.3, 3)
+    out = draw.out(100 * factor * a.spec.scale * b.spec.scale)
+    return ops.Multiply(factor)(*draw.pick((a, b), (b, a)), out=out)
 
 
 def _pool(draw, kind, x, out):
@@ -216,12 +224,21 @@ def rectifier(draw):
     return op(x, out=draw.out(x.spec.scale))
 
 
-@family(6)
+@family(16)
 def prelu(draw):
     x = draw.centred_input()
     return ops.Prelu(2)(
         x, draw.constant(x.shape[2:3], draw.scale() / 10), out=draw.out(x.spec.scale)
     )
+
+
+@family(16)
+def sloped_convolution(draw):
+    x = _convolve(draw, draw.centred_input(), per_channel=draw.variant % 4 == 3)
+    out = draw.spec(draw.scale(x.spec.scale), draw.size(60, 190))
+    if draw.pick(True, False):
+        return ops.LeakyRelu(draw.pick(0.1, 0.2, 0.35, 0.9))(x, out=out)
+    return ops.Prelu(2)(x, draw.constant(x.shape[2:3], draw.scale() / 10), out=out)
 
 
 @family(12)

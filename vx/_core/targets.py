@@ -17,6 +17,8 @@ class Target:
     adds_on_core: bool = False
     """Whether that core can add a tensor to a convolution's result. If not, an Add is a
     convolution of its own, or runs in a shader."""
+    slopes_on_core: bool = False
+    """Whether that core applies a LeakyRelu or a Prelu before it rounds."""
     interpolates_exactly: bool = False
     """Whether the tensor processor rounds once between a table's knots, not three times."""
     converts_on_tp: bool = False
@@ -47,6 +49,7 @@ TARGETS = {
             "VIP9000NANOSI_PLUS_PID0X10000016",
             per_channel_on_core=True,
             adds_on_core=True,
+            slopes_on_core=True,
             interpolates_exactly=True,
             converts_on_tp=True,
         ),
