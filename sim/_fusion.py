@@ -27,7 +27,7 @@ from vx._core.spec import is_per_channel
 from vx._core.targets import Target
 from vx._core.types import DataType
 from vx.sim._arithmetic.elementwise import has_channel_slopes
-from vx.sim._arithmetic.forms import all_bytes, are_bytes, keeps_steps
+from vx.sim._arithmetic.forms import all_bytes, all_fixed_point, are_bytes, keeps_steps
 from vx.sim._arithmetic.slopes import Slopes
 from vx.sim._jobs import Jobs
 from vx.sim._registry import find_rule
@@ -81,6 +81,9 @@ class _Rewriter:
 
     def _is_unknown_pair(self, source: Node, node: Node) -> bool:
         """Whether the driver merges the two, or might, in a way that is not reproduced."""
+        if all_fixed_point(node) and node.kind in _ROUNDING:
+            is_known = source.kind in _WEIGHTED and node.kind == "RELU"
+            return not is_known and node.input(0).spec.scale != node.output.spec.scale
         if source.kind in _MADE_OF_CONVOLUTIONS:
             if node.kind in _SLOPED:
                 return self._target.slopes_on_core

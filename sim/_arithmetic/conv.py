@@ -42,8 +42,11 @@ def is_finished_elsewhere(node: Node) -> bool:
 
 
 def _is_per_tensor(node: Node, target: Target) -> bool:
-    per_tensor = are_bytes([node.input(0), node.input(1), node.output])
-    return per_tensor and _is_ordinary(node) and _stays_on_the_core(node)
+    return are_bytes([node.input(0), node.input(1), node.output]) and suits_core(node)
+
+
+def suits_core(node: Node) -> bool:
+    return _is_ordinary(node) and _stays_on_the_core(node)
 
 
 def _is_per_channel(node: Node, target: Target) -> bool:

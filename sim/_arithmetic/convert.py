@@ -23,18 +23,22 @@ def _dequantizes(node: Node, target: Target) -> bool:
     return _pairs(node.output, node.input(0))
 
 
+def _uses_tp(node: Node, target: Target) -> bool:
+    return target.converts_on_tp and node.output.spec.size > 1
+
+
 def _without_nan(real: Array) -> Array:
     """NaN becomes the least value, as in the other conversions."""
     return np.asarray(np.fmax(real, np.float32(-np.inf)))
 
 
-@rule("DATACONVERT", engine="TP", when=lambda n, t: t.converts_on_tp and _quantizes(n, t))
+@rule("DATACONVERT", engine="TP", when=lambda n, t: _uses_tp(n, t) and _quantizes(n, t))
 def quantize_on_tp(node: Node, target: Target) -> Step:
     y = node.output.spec
     return lambda real: scale_to(short_float(_without_nan(real)), 1 / y.scale, y)
 
 
-@rule("DATACONVERT", engine="TP", when=lambda n, t: t.converts_on_tp and _dequantizes(n, t))
+@rule("DATACONVERT", engine="TP", when=lambda n, t: _uses_tp(n, t) and _dequantizes(n, t))
 def dequantize_on_tp(node: Node, target: Target) -> Step:
     scale = short_float(node.input(0).spec.scale)
     return lambda steps: short_float(steps.astype(np.float64) * scale).astype(np.float32)

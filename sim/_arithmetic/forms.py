@@ -34,6 +34,15 @@ def all_bytes(node: Node, target: Target) -> bool:
     return are_bytes((*node.inputs, *node.outputs))
 
 
+def all_fixed_point(node: Node) -> bool:
+    """Whether its tensors, a bias aside, are all int8 or all int16 in dynamic fixed point."""
+    inputs = node.inputs[:2] if node.kind in ("CONV2D", "FCL2") else node.inputs
+    specs = [value.spec for value in (*inputs, *node.outputs) if value]
+    return {spec.datatype for spec in specs} in ({DataType.INT8}, {DataType.INT16}) and all(
+        spec.quantization and spec.quantization.fl is not None for spec in specs
+    )
+
+
 def same_steps(a: TensorSpec, b: TensorSpec) -> bool:
     """Whether two such tensors hold the same real values."""
     return a.scale == b.scale and step_limits(a) == step_limits(b)

@@ -37,6 +37,10 @@ def _sums(window: Geometry, image: Array) -> Array:
     return sums
 
 
+def sum_windows(node: Node, image: Array) -> Array:
+    return _sums(_window(node), image)
+
+
 def _is_average(node: Node, target: Target) -> bool:
     kinds = ("VX_NN_POOLING_AVG", "VX_NN_POOLING_AVG_ANDROID", "VSI_NN_REDUCE_MEAN")
     return node.params["type"] in kinds and all_bytes(node, target)
@@ -47,7 +51,11 @@ def _skips_padding(node: Node) -> bool:
 
 
 def _fits_the_core(node: Node, target: Target) -> bool:
-    if not _is_average(node, target) or _skips_padding(node):
+    return _is_average(node, target) and suits_the_core(node)
+
+
+def suits_the_core(node: Node) -> bool:
+    if _skips_padding(node):
         return False
     x = node.input(0).spec
     if node.kind == "REDUCE" and (x.rank != 4 or sorted(node.params["axis"]) != [0, 1]):

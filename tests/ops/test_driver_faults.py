@@ -208,6 +208,16 @@ def test_a_slice_of_a_transposed_tensor(backend):
     np.testing.assert_array_equal(result, data.transpose(0, 2, 3, 1)[:, 1:3])
 
 
+@pytest.mark.parametrize("convert", [ops.Cast(), ops.DataConvert()], ids=["Cast", "DataConvert"])
+def test_indices_are_quantized_to_the_nearest_step(backend, convert):
+    steps = vx.TensorSpec("int8", quantization=vx.Quantization.asymmetric(47 / 255, -128))
+    with vx.Context(backend).create_graph() as graph:
+        real = convert(add_input(graph, (48,), "int32"), out=vx.TensorSpec("float32"))
+        graph.mark_output(ops.DataConvert()(real, out=steps))
+        (result,) = graph(np.arange(48, dtype=np.int32))
+    np.testing.assert_array_equal(result, np.rint(np.arange(48) * 255 / 47) - 128)
+
+
 def test_int16_layers_in_a_chain(backend):
     steps = vx.TensorSpec("int16", quantization=vx.Quantization.fixed_point(10))
     kernel = dense_kernel((2, 2))

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from vx._core.program import Node, Value
 from vx._core.types import TensorAttribute
+from vx._passes.round_trips import find_round_trips
 from vx.ops._folding import MAX_SIZE
 
 _RECTIFIERS = ("RELU", "LEAKY_RELU")
@@ -21,7 +22,7 @@ def find_fences(nodes: Sequence[Node]) -> dict[Value, Value]:
     """The values that must not be virtual, each with the one to use in its place."""
     return {
         value: replace(value, spec=replace(value.spec, attr=TensorAttribute.VARIABLE))
-        for value in _misfused_inputs(nodes)
+        for value in (*_misfused_inputs(nodes), *find_round_trips(nodes))
     }
 
 

@@ -18,7 +18,6 @@ from vx._passes.fit import fit
 from vx._passes.layout import rearrange
 from vx._passes.pads import keep_pads_apart
 from vx._passes.rectifiers import rectify_first
-from vx._passes.round_trips import keep_round_trips
 from vx._passes.type_rules import check_types, find_refused
 from vx.ops._detours import through_float32
 
@@ -65,7 +64,7 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
     outputs = {
         tensor: lowering.value_of(twins[tensor]) for tensor in host_side if tensor in written
     }
-    nodes = keep_round_trips(_needed(lowering.nodes, outputs.values()))
+    nodes = _needed(lowering.nodes, outputs.values())
     if graph._for_driver:
         for node in nodes:
             with blame(node.label):

@@ -1,38 +1,38 @@
-"""Keep the driver from cancelling two conversions, and with them their rounding and saturation.
+"""Keep the driver from merging two conversions, by giving the tensor between them memory.
 
-float ─ DATACONVERT ─ integer ─ DATACONVERT ─ float     becomes
-float ─ DATACONVERT ─ integer ─ CLIP to no bounds ─ float
+It cancels float ─ integer ─ float, and with it the rounding and saturation. It makes one step of
+int32 ─ float ─ quantized, and that step adds a half before it rounds.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from vx._core.program import Node
-from vx._passes.type_rules import find_refused
-from vx.ops._convert import Unclipped
-from vx.ops._folding import fits
+from vx._core.program import Node, Value
+from vx._core.types import DataType
 
 
-def keep_round_trips(nodes: Sequence[Node]) -> tuple[Node, ...]:
-    conversions = {node.output: node for node in nodes if node.kind == "DATACONVERT"}
-
-    def kept(node: Node) -> Node:
-        first = conversions.get(node.input(0)) if node.kind == "DATACONVERT" else None
-        if first is None or not _is_cancelled(first, node):
-            return node
-        clip = replace(
-            node, kind=Unclipped.kind, member=Unclipped.member, params=Unclipped().nn_param()
-        )
-        return clip if fits(node.output.spec.shape) and not find_refused(clip) else node
-
-    return tuple(map(kept, nodes))
+def find_round_trips(nodes: Sequence[Node]) -> list[Value]:
+    """The values that must not be virtual."""
+    conversions = {node.output: node for node in nodes if node.kind in ("DATACONVERT", "CAST")}
+    return [
+        first.output
+        for second in conversions.values()
+        if second.kind == "DATACONVERT" and (first := conversions.get(second.input(0)))
+        if first.output.is_transient and (_is_cancelled(first, second) or _is_merged(first, second))
+    ]
 
 
 def _is_cancelled(first: Node, second: Node) -> bool:
-    ends, middle = (first.input(0), second.output), first.output
+    ends = first.input(0), second.output
     return (
-        middle.is_transient
-        and middle.spec.datatype.is_integer
+        first.kind == "DATACONVERT"
+        and first.output.spec.datatype.is_integer
         and all(end.spec.datatype.is_float for end in ends)
-        and any(end.is_transient for end in ends)
+    )
+
+
+def _is_merged(first: Node, second: Node) -> bool:
+    return (
+        first.input(0).spec.datatype is DataType.INT32
+        and first.output.spec.datatype.is_float
+        and second.output.spec.quantization is not None
     )

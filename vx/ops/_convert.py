@@ -58,23 +58,21 @@ class DataConvert(_Conversion):
             Cast()(x, out=y)  # the driver's DATACONVERT refuses
             return True
         if x.datatype is DataType.INT32 and not x.quantization and y.quantization:
-            # The driver would add half a step, and would merge a second DATACONVERT into one.
-            convert = self if _is_affine_int16(y) else Unclipped()
-            convert(Cast()(x, out=_FLOAT32), out=y)
+            self(Cast()(x, out=_FLOAT32), out=y)  # the driver would add half a step
             return True
         if _is_affine_int16(x) != _is_affine_int16(y) and _NEAR_INT16.isdisjoint(types):
             if x.datatype is DataType.FLOAT32:
                 _quantize_in_steps(x, y)
             elif y.datatype is DataType.FLOAT32:
-                Unclipped()(x, out=y)
+                _Unclipped()(x, out=y)
             else:
                 self(self(x, out=_FLOAT32), out=y)
             return True
         return False
 
 
-class Unclipped(_Conversion):
-    """Converts to or from float32, where DATACONVERT refuses or goes wrong."""
+class _Unclipped(_Conversion):
+    """Converts int16 to float32, which DATACONVERT refuses. On 8 bits t527 gets it wrong."""
 
     kind, member = "CLIP", "clip"
 
