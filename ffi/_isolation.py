@@ -3,6 +3,7 @@
 import atexit
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -33,11 +34,13 @@ class Worker:
         self._lock = threading.RLock()
         self._parent = os.getpid()
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._folder = tempfile.mkdtemp(prefix="vx-")  # the driver writes into its working folder
         ours, theirs = socket.socketpair()
         with theirs:
-            arguments = [library, str(theirs.fileno()), str(self._parent)]
+            arguments = [library, str(theirs.fileno()), str(self._parent), self._folder]
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "vx.ffi._worker", *arguments],
+                cwd=self._folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -74,6 +77,7 @@ class Worker:
         if self._parent == os.getpid():
             self.process.kill()
             self.process.wait()
+            shutil.rmtree(self._folder, ignore_errors=True)
         self._connection.close()
         self._log.close()
         atexit.unregister(self.stop)

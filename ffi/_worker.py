@@ -2,13 +2,13 @@
 
 import itertools
 import os
+import shutil
 import sys
-import tempfile
 import threading
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from vx._core.errors import Error
 from vx._core.program import Program
@@ -49,17 +49,20 @@ class Requests:
             self._graphs.pop(number).close()
 
 
-def _exit_with(parent: int) -> None:
+def _exit_with(parent: int, folder: str) -> None:
     """The main thread may be deep in the driver when the parent dies, so another one watches."""
     while os.getppid() == parent:
         time.sleep(0.2)
+    _exit(folder)
+
+
+def _exit(folder: str) -> NoReturn:
+    shutil.rmtree(folder, ignore_errors=True)  # a parent that was killed could not
     os._exit(0)
 
 
-def serve(library: str, descriptor: int, parent: int) -> None:
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    with tempfile.TemporaryDirectory() as nowhere:
-        os.chdir(nowhere)  # the driver must leave no file in the user's folder
+def serve(library: str, descriptor: int, parent: int, folder: str) -> None:
+    threading.Thread(target=_exit_with, args=(parent, folder), daemon=True).start()
     libc: Any = ffi.dlopen(None)
     libc.setvbuf(libc.stdout, ffi.NULL, _UNBUFFERED, 0)  # or a crash loses the log's last lines
     connection, requests = Connection(descriptor), Requests(library)
@@ -67,7 +70,7 @@ def serve(library: str, descriptor: int, parent: int) -> None:
         try:
             name, arguments = connection.recv()
         except EOFError:
-            os._exit(0)
+            _exit(folder)
         try:
             connection.send(getattr(requests, name)(*arguments))
         except Error as error:
@@ -75,4 +78,4 @@ def serve(library: str, descriptor: int, parent: int) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4])

@@ -210,7 +210,7 @@ def _takes_constants(job: Node) -> bool:
 
 def _find_slopes(node: Node, target: Target) -> Slopes | None:
     if node.kind == "LEAKY_RELU" and all_bytes(node, target):
-        return Slopes(np.float32([node.params["leaky_ratio"]]), node.input(0).spec)
+        return Slopes(np.array([node.params["leaky_ratio"]], np.float32), node.input(0).spec)
     alpha = node.inputs[-1]
     if (
         node.kind == "PRELU"

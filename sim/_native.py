@@ -18,7 +18,7 @@ typedef struct {
 typedef struct { ptrdiff_t size, output, ksize, stride, dilation, before; } axis;
 void vx_requantize(float *acc, ptrdiff_t count, const requantizer *how);
 void vx_look_up(const float *a, ptrdiff_t count, const float *b, ptrdiff_t period,
-                const float *table, float *y);
+                const float *table, float origin, float *y);
 void vx_depthwise(const float *x, const float *w, float *y, ptrdiff_t channels,
                   axis h, axis v, ptrdiff_t first, ptrdiff_t end,
                   const requantizer *how);

@@ -76,7 +76,7 @@ class _LookUp:
         y = np.empty_like(columns)
         table = floats(self._table)
         self._library.vx_look_up(
-            floats(columns), y.size, floats(rows), rows.size, table + self._origin, floats(y)
+            floats(columns), y.size, floats(rows), rows.size, table, self._origin, floats(y)
         )
         return y.transpose(np.argsort(order))
 

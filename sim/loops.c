@@ -112,11 +112,15 @@ WIDEST void vx_depthwise(const float *x, const float *w, float *y, ptrdiff_t cha
     }
 }
 
-/* y = table[a + 256 * b], where `b` repeats every `period` values. */
+/* y = table[a + 256 * b + origin], where `b` repeats every `period` values.
+   Scales that overflow float32 make NaNs, which read the first entry. */
 WIDEST void vx_look_up(const float *a, ptrdiff_t count, const float *b, ptrdiff_t period,
-                       const float *table, float *restrict y) {
+                       const float *table, float origin, float *restrict y) {
     for (ptrdiff_t start = 0; start < count; start += period) {
         ptrdiff_t span = count - start < period ? count - start : period;
-        for (ptrdiff_t i = 0; i < span; i++) y[start + i] = table[(int)(a[start + i] + 256 * b[i])];
+        for (ptrdiff_t i = 0; i < span; i++) {
+            float place = a[start + i] + 256 * b[i] + origin;
+            y[start + i] = table[(int)(place > 0 ? place : 0)];
+        }
     }
 }

@@ -1,13 +1,17 @@
 """`vx run`, as a user types it."""
 
 import json
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.paths import MODELS, SAMPLES
+import vx
+from tests.support.paths import MODELS, ROOT, SAMPLES
 from tests.support.tiny_model import solid_image, write_color_classifier
 from vx._cli import main
 
@@ -135,3 +139,49 @@ def test_mobilenet_gives_the_same_1001_logits_on_both_backends(run):
         assert out.splitlines()[0].endswith("Egyptian cat")
     assert np.load("sim.npy").shape == (1, 1001)
     np.testing.assert_array_equal(np.load("sim.npy"), np.load("driver.npy"))
+
+
+def vx_in_a_shell(script):
+    command = f'vx() {{ "{sys.executable}" -m vx "$@"; }}; {script}'
+    return subprocess.run(["bash", "-c", command], capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out.npz"])
+def test_a_full_disk_leaves_the_old_output(run, name):
+    Path(name).write_text("old")
+    result = vx_in_a_shell(f"ulimit -f 0; vx run model.tflite green.png -o {name}")
+    assert (result.returncode, Path(name).read_text()) == (2, "old")
+    assert result.stderr == f"vx: cannot write {name}: File too large; choose another place\n"
+
+
+def test_a_full_standard_output_is_one_line(run):
+    result = vx_in_a_shell("vx inspect model.tflite > /dev/full")
+    assert result.returncode == 2
+    assert result.stderr.splitlines() == [
+        "vx: cannot write: No space left on device; make room, or write elsewhere"
+    ]
+
+
+def test_means_may_come_with_commas_or_spaces(run):
+    common = ("model.tflite", "green.png", "--labels", "labels.txt", "--std", 255, "--mean")
+    assert run(*common, "0,190,0") == run(*common, 0, 190, 0) != run(*common, 0)
+
+
+def test_means_meant_for_pixels_up_to_1_get_a_warning(run, caplog):
+    run("model.tflite", "green.png", "--mean", 0.485, "--std", 0.229)
+    assert "multiply them by 255" in caplog.text
+
+
+def test_labels_numbered_from_1(run):
+    Path("labels.txt").write_text("1 red\n2 green\n3 blue\n")
+    status, _, err = run("model.tflite", "green.png", "--labels", "labels.txt")
+    assert (status, "number them from 0" in err) == (2, True)
+
+
+def test_the_manuals_picture_gives_the_commands_output(run):
+    page = (ROOT / "docs/inputs.md").read_text("utf-8")
+    names = {"vx": vx, "np": np, "Image": Image}
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 7, 3), np.uint8)).save("cat.jpg")
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
+    run("model.tflite", "cat.jpg", "-o", "out.npy")
+    np.testing.assert_array_equal(names["scores"], np.load("out.npy"))

@@ -176,3 +176,12 @@ def test_a_compiled_graph_is_fixed_and_a_closed_one_refuses():
             ops.Relu()(graph.inputs[0])
     with pytest.raises(vx.GraphError, match="closed"):
         graph([1, 2, 3, 4])
+
+
+def test_a_picture_without_its_batch_axis_or_by_its_name():
+    graph = vx.Context("sim").create_graph()
+    x = graph.create_tensor(vx.TensorSpec(np.uint8, (3, 4, 4, 1), "input"))
+    with pytest.raises(vx.GraphError, match=r"add a batch axis: data\[None\]"):
+        x.copy_data_to_tensor(np.zeros((4, 4, 3), np.uint8))
+    with pytest.raises(vx.GraphError, match="not a file's name"):
+        x.copy_data_to_tensor("cat.jpg")

@@ -99,3 +99,15 @@ def test_tables_give_the_bits_of_their_steps(op, other, monkeypatch):
     monkeypatch.setenv("VX_SIM_NUMPY_ONLY", "1")
     for ours, defined in zip(with_tables, run(), strict=True):
         np.testing.assert_array_equal(ours, defined)
+
+
+@pytest.mark.parametrize("numpy_only", ["0", "1"])
+def test_scales_that_overflow_read_no_memory_outside_a_table(numpy_only, monkeypatch):
+    """The multiplier is infinite, and times a sum of 0 it is NaN."""
+    monkeypatch.setenv("VX_SIM_NUMPY_ONLY", numpy_only)
+    scaled, graph = vx.Quantization.asymmetric, vx.Context("sim").create_graph()
+    x = graph.create_tensor(vx.TensorSpec("uint8", (128, 128, 1, 1), "input", scaled(1e30)))
+    kernel = graph.create_constant(np.ones((1, 1, 1, 1), np.uint8), scaled(1e8))
+    sums = vx.ops.Conv2d()(x, kernel, out=scaled(1e-8))
+    graph.mark_output(vx.ops.Sigmoid()(sums, out=scaled(1 / 256)))
+    assert (graph(np.zeros((1, 1, 128, 128), np.uint8))[0] == 128).all()

@@ -319,7 +319,10 @@ def main():
 
     compile_stopper()  # before any fork
     rules = json.loads(RULES.read_text())
-    for name, nodes in sorted(find_samples().items()):
+    samples = find_samples()
+    if unknown := set(arguments.kinds) - {nodes[0].kind for nodes in samples.values()}:
+        parser.error(f"no row of tests/cases lowers to {sorted(unknown)}; give an op's `kind`")
+    for name, nodes in sorted(samples.items()):
         if arguments.kinds and nodes[0].kind not in arguments.kinds:
             continue
         print(name, file=sys.stderr)

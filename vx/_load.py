@@ -31,14 +31,18 @@ def load(
     """
     if context and (backend or target):
         raise TypeError("pass either a context, or a backend and a target")
+    if isinstance(path, bytes):
+        raise TypeError("load() takes the path of a file, not its bytes; write them to one")
     context = context or Context(backend, target)
     with blame(os.fspath(path)):
         try:
-            return _load(Path(path), context, input_shapes, signature)
+            graph = _load(Path(path), context, input_shapes, signature)
         except GraphError as error:  # the graph is the file's work, not the caller's
             raise ModelError(str(error)) from None
         except MemoryError as error:
             raise out_of_memory(error) from None
+    graph._file = os.fspath(path)
+    return graph
 
 
 def _load(

@@ -30,6 +30,8 @@ def assert_close(
     if ours.shape != theirs.shape:
         raise AssertionError(f"the shape is {ours.shape}, and {theirs.shape} was expected")
     spec = spec.spec if isinstance(spec, Tensor) else spec
+    if not isinstance(spec, TensorSpec | None):
+        raise TypeError(f"spec is a {type(spec).__name__}; pass one tensor, as model.outputs[0]")
     if spec and spec.quantization:
         if np.isnan(ours).any() or np.isnan(theirs).any():
             raise AssertionError("a value is NaN, which no quantized tensor can hold")

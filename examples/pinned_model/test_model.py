@@ -22,7 +22,12 @@ def test_the_output_is_as_pinned(vx_context: vx.Context, pytestconfig: pytest.Co
     # Chips round differently, so each has a file of its own.
     pinned = Path(__file__).with_name("pinned") / f"{vx_context.target}.npy"
     if pytestconfig.getoption("--pin"):
+        pinned.parent.mkdir(exist_ok=True)
         np.save(pinned, output)
     if not pinned.exists():
         pytest.fail(f"nothing is pinned for {vx_context.target}; run once with --pin")
-    vx.testing.assert_close(output, np.load(pinned), model.outputs[0], steps=0)
+    try:
+        vx.testing.assert_close(output, np.load(pinned), model.outputs[0], steps=0)
+    except AssertionError as error:
+        error.add_note(f"If the change is meant, run with --pin to rewrite {pinned}.")
+        raise

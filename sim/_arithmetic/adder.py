@@ -73,7 +73,7 @@ def _adder(node: Node, first: FirstTerm, second: TensorSpec) -> Callable[[Array,
     least, most = range_in_steps(first.spec, y)
     gain = float(scale_of(second) / scale_of(y)) * node.params["second_sign"]
     zero_point = int(unsigned_zero_point(second))
-    fraction, exponent = np.frexp(np.float32([-zero_point * gain]))
+    fraction, exponent = np.frexp(np.array([-zero_point * gain], np.float32))
     offset = _Short.of(np.ldexp(round_cut(fraction * np.float64(2**_BITS), True), exponent - _BITS))
     floor, ceiling = step_limits(y)
 
@@ -93,7 +93,7 @@ def convolution_and_add(node: Node, target: Target) -> Step:
     accumulate = conv.plan(node, target)
     multiplier = conv.multipliers(node, target).astype(np.float64)[:, None, None]
     add = _adder(node, node.params["first_term"], node.input(3).spec)
-    return lambda x, weights, bias, b: add(accumulate(x, weights, bias) * multiplier, b)
+    return lambda x, weights, bias, b: add(np.asarray(accumulate(x, weights, bias)) * multiplier, b)
 
 
 @rule("ADD", "SUBTRACT", engine="NN", when=lambda node, _: "second_sign" in node.params)

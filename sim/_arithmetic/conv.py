@@ -163,8 +163,8 @@ def multipliers(node: Node, target: Target) -> Array:
         return core_multiplier(x.scale, w.scale, y.scale, target)
     w_scales = np.array(w.quantization.scales)
     if target.per_channel_on_core:
-        return (x.scale * w_scales / y.scale).astype(np.float32)
-    return np.float32(x.scale) * w_scales.astype(np.float32) / np.float32(y.scale)
+        return np.asarray(x.scale * w_scales / y.scale, np.float32)
+    return np.asarray(np.float32(x.scale) * w_scales.astype(np.float32) / np.float32(y.scale))
 
 
 def _is_plain_transposed(node: Node, target: Target) -> bool:

@@ -130,8 +130,8 @@ def scale_to(values: Array, gain: float, y: TensorSpec) -> Array:
 
 
 def _look_up(x: TensorSpec, results: Array) -> Callable[[Array], Array]:
-    table = np.roll(results, step_limits(x)[0])  # so that a negative step indexes from the end
-    return lambda steps: table[steps.astype(np.intp)]
+    table = np.roll(results, step_limits(x)[0])
+    return lambda steps: table[steps.astype(np.intp) & 255]  # even a NaN, from absurd scales
 
 
 def short_float(x: npt.ArrayLike) -> Array:

@@ -3,11 +3,8 @@
 import numpy as np
 
 from vx._core.types import Array
+from vx.sim._kernels.activation import sigmoid
 from vx.sim._registry import kernel
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * x))
 
 
 @kernel("GRUCELL")
@@ -16,8 +13,8 @@ def gru_cell(x: Array, state: Array, *weights: Array, reset_after: bool) -> list
         bias = weights[6 + index] if 6 + index < len(weights) else None
         return np.asarray(source @ weights[index].T + (0 if bias is None else bias))
 
-    update = _sigmoid(dense(x, 0) + dense(state, 3))
-    reset = _sigmoid(dense(x, 1) + dense(state, 4))
+    update = sigmoid(dense(x, 0) + dense(state, 3))
+    reset = sigmoid(dense(x, 1) + dense(state, 4))
     recalled = reset * dense(state, 5) if reset_after else dense(reset * state, 5)
     return [update * state + (1 - update) * np.tanh(dense(x, 2) + recalled)] * 2
 
@@ -40,8 +37,8 @@ def lstm(
     steps = []
     for drive in drives:
         admit, forget, candidate, emit = np.split(drive + hidden @ recurrent.T, 4, axis=1)
-        cell = _sigmoid(forget + forget_bias) * cell + _sigmoid(admit) * np.tanh(candidate)
+        cell = sigmoid(forget + forget_bias) * cell + sigmoid(admit) * np.tanh(candidate)
         cell = np.clip(cell, -cell_clip, cell_clip) if cell_clip > 0 else cell
-        hidden = _sigmoid(emit) * np.tanh(cell)
+        hidden = sigmoid(emit) * np.tanh(cell)
         steps.append(hidden)
     return [np.stack(steps, 0 if time_major else 1) if return_sequences else hidden, hidden, cell]

@@ -21,8 +21,6 @@ def _decode(head: Array, grid: Array, anchors: tuple[tuple[int, int], ...]) -> t
     offsets = (chances[..., :2] - 0.5) * _CENTRE_REACH + 0.5
     centres = (offsets + grid.reshape(2, -1).T) * (_IMAGE_SIZE / head.shape[-1])
     sizes = np.exp(logits[..., 2:4]) * np.array(anchors)[:, None]
-    coarsened = (
-        np.minimum(np.rint(chances[..., 4:] * 256), 255) / 256
-    )  # ovxlib holds them in 8 bits
+    coarsened = np.minimum(np.rint(chances[..., 4:] * 256), 255) / 256  # ovxlib has 8 bits
     scores = coarsened[..., :1] * coarsened[..., 1:]
     return scores.reshape(-1, 80), np.concatenate([centres, sizes], -1).reshape(-1, 4)

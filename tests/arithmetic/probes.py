@@ -125,6 +125,14 @@ def add_transients(draw):
     return draw.pick(ops.Add(), ops.Add(), ops.Sub())(a, b, out=draw.out(sum(scales)))
 
 
+@family(6)
+def add_with_gain(draw):
+    """A sum so much finer than its terms that no core's adder takes it."""
+    shape, scale = draw.image_shape(), draw.scale()
+    a, b = (ops.Reverse([0])(draw.input(shape, draw.scale(scale), 128)) for _ in "ab")
+    return draw.pick(ops.Add(), ops.Sub())(a, b, out=draw.spec(scale / 5, 128))
+
+
 @family(40)
 def residual(draw):
     """A convolution and a sum, in the forms that decide whether a core's adder joins them."""

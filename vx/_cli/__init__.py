@@ -1,16 +1,18 @@
 """The `vx` command. Exit status: 0 fine, 1 a check failed, 2 bad input."""
 
 import argparse
+import errno
+import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
 
 import vx
-from vx._cli import compare, compile, doctor, eval, inspect, profile, run, sdk
-from vx._cli.common import printable
+from vx._core.text import printable
 
-_COMMANDS = (run, inspect, compare, eval, profile, compile, doctor, sdk)
+_COMMANDS = ("run", "inspect", "compare", "eval", "profile", "compile", "doctor", "sdk")
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -18,15 +20,15 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"vx {vx.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
-        command.register(commands)
+        importlib.import_module(f"vx._cli.{command}").register(commands)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may have letters that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        arguments = build_parser().parse_args(argv)  # NumPy loads here, so Ctrl-C may come
         status: int = arguments.execute(arguments)
         sys.stdout.flush()
     except vx.Error as error:
@@ -34,7 +36,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError) and error.errno not in _NO_ROOM:
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
-        return 141
+        if isinstance(error, BrokenPipeError):  # the reader, such as `head`, has seen enough
+            return 141
+        print(f"vx: cannot write: {error.strerror}; make room, or write elsewhere", file=sys.stderr)
+        return 2
     return status

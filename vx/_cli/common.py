@@ -44,8 +44,25 @@ def add_model_options(parser: argparse.ArgumentParser, *, backend: bool = True) 
 
 
 def add_image_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--mean", type=float, nargs="+", help="subtract from pixels of 0 to 255")
-    parser.add_argument("--std", type=float, nargs="+", help="then divide by this")
+    helps = {"--mean": "subtract from pixels of 0 to 255", "--std": "then divide by this"}
+    for option, text in helps.items():
+        parser.add_argument(option, type=_numbers, nargs="+", action=_Joined, help=text)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number; put this option after the files"
+        ) from None
+
+
+class _Joined(argparse.Action):
+    """`1 2 3` and `1,2,3` give the same list."""
+
+    def __call__(self, parser: object, namespace: object, values: Any, name: object = None) -> None:
+        setattr(namespace, self.dest, [number for numbers in values for number in numbers])
 
 
 def read_inputs(arguments: argparse.Namespace, model: vx.Graph) -> list[Array]:
@@ -78,11 +95,6 @@ def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
     if not name or not all(size.strip().isdecimal() for size in sizes.split(",")):
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=1,224,224,3")
     return name, tuple(map(int, sizes.split(",")))
-
-
-def printable(text: str) -> str:
-    """Text from a file, with the control characters that a terminal would obey spelt out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def print_json(result: object) -> None:

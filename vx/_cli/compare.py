@@ -15,12 +15,12 @@ from vx._cli.common import (
     check_output,
     load_model,
     print_json,
-    printable,
     read_inputs,
 )
 from vx._cli.comparison_page import FIGURES, figures, render_page, verdict
 from vx._cli.table import print_table
 from vx._core.files import atomic_write
+from vx._core.text import printable
 
 if TYPE_CHECKING:
     from vx._tools.comparison import Comparison

@@ -7,13 +7,14 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
-from vx._cli.common import printable
+from vx._core.text import printable
 
 if TYPE_CHECKING:
     from vx._tools.comparison import Comparison, LayerComparison
 
 FIGURES = ("largest", "differ", "cosine")
 _KINDS: tuple[Literal["isolated", "cumulative"], ...] = ("isolated", "cumulative")
+_MOST_NAMED = 5
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 940, 30, 260
 _STYLE = """
 body { font: 14px system-ui, sans-serif; color: #1c2430; max-width: 72em; margin: 2em auto;
@@ -52,7 +53,9 @@ def verdict(report: Comparison) -> str:
     if not failed:
         return f"On {report['target']}, every layer is within {limit}."
     first = failed[0]
-    others = f" Its row includes {', '.join(first['includes'])}." if first["includes"] else ""
+    names = first["includes"]
+    listed = names if len(names) <= _MOST_NAMED else [names[0], "...", names[-1]]
+    others = f" Its row includes {', '.join(listed)}." if names else ""
     return (
         f"On {report['target']}, {len(failed)} layer(s) are not within {limit}. The first is "
         f"{first['layer']}, {first['op']}, which writes {first['tensor']}.{others}"

@@ -9,13 +9,14 @@ from vx._cli.common import (
     Commands,
     add_command,
     add_model_options,
+    check_output,
     load_model,
     print_json,
-    printable,
 )
 from vx._core.boards import BOARDS, VIPCORE
 from vx._core.files import atomic_write
 from vx._core.nbg import read_header
+from vx._core.text import printable
 from vx.ffi._sdk import RELEASES, sdk_root
 
 
@@ -29,7 +30,7 @@ def register(commands: Commands) -> None:
 
 def compile_model(arguments: argparse.Namespace) -> int:
     """Compile a model with the driver, into a network binary for one chip."""
-    _check_output(arguments.output, arguments.model)
+    check_output(arguments.output, [arguments.model])
     if arguments.sdk:
         _choose_sdk(arguments.sdk)
     with load_model(arguments) as model:
@@ -50,13 +51,6 @@ def compile_model(arguments: argparse.Namespace) -> int:
         sep="\n",
     )
     return 0
-
-
-def _check_output(output: Path, model: Path) -> None:
-    if not output.parent.is_dir():
-        raise vx.Error(f"there is no folder {output.parent}; create it first")
-    if output.is_dir() or output.resolve() == model.resolve():
-        raise vx.Error(f"{output} is a folder or the model itself; give -o a name such as model.nb")
 
 
 def _choose_sdk(version: str) -> None:

@@ -4,8 +4,9 @@ import argparse
 import os
 from dataclasses import asdict
 
-from vx._cli.common import Commands, add_command, print_json, printable
+from vx._cli.common import Commands, add_command, print_json
 from vx._core.backend import BACKENDS
+from vx._core.text import printable
 
 
 def register(commands: Commands) -> None:

@@ -14,9 +14,9 @@ from vx._cli.common import (
     add_image_options,
     add_model_options,
     print_json,
-    printable,
 )
 from vx._cli.table import print_table
+from vx._core.text import printable
 from vx._frontend.optional import require_library
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import vx
-from vx._cli.common import Commands, add_command, add_model_options, print_json, printable
+from vx._cli.common import Commands, add_command, add_model_options, print_json
 from vx._cli.table import clip, count, print_table
+from vx._core.text import printable
 
 if TYPE_CHECKING:
     from vx._tools.inspection import Inspection, LayerInfo, TensorInfo

@@ -1,7 +1,9 @@
 """`vx run`: run a model on files."""
 
 import argparse
+import io
 import math
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,15 @@ from vx._cli.common import (
     add_command,
     add_image_options,
     add_model_options,
+    check_output,
     load_model,
     print_json,
-    printable,
     read_inputs,
 )
 from vx._core.files import atomic_write
+from vx._core.text import printable
 from vx._core.types import Array
-from vx._tools.labels import read_labels
+from vx._tools.labels import check_label_count, read_labels
 
 
 def register(commands: Commands) -> None:
@@ -49,6 +52,8 @@ def run(arguments: argparse.Namespace) -> int:
     if labels is not None:
         report["top"] = _top_classes(model.outputs[0], results[0], labels, arguments.top)
     (print_json if arguments.json else _print_report)(report)
+    if not (arguments.json or arguments.output or labels):
+        print("For the values, add -o FILE or --labels FILE.", file=sys.stderr)
     return 0
 
 
@@ -62,16 +67,17 @@ def _check_arguments(arguments: argparse.Namespace, model: vx.Graph) -> None:
                 f"the model has {len(model.outputs)} output(s); give -o a name that ends in "
                 + " or ".join(suffixes)
             )
-        if not arguments.output.parent.is_dir():
-            raise vx.Error(f"there is no folder {arguments.output.parent}; create it first")
+        check_output(arguments.output, [arguments.model])
 
 
 def _save(path: Path, results: tuple[Array, ...]) -> None:
+    contents = io.BytesIO()  # on a real file, np.save lets a short write pass in silence
+    if path.suffix.lower() == ".npy":
+        np.save(contents, results[0])
+    else:
+        np.savez(contents, *results)
     with atomic_write(path) as file:
-        if path.suffix.lower() == ".npy":
-            np.save(file, results[0])
-        else:
-            np.savez(file, *results)
+        file.write(contents.getbuffer())
 
 
 def _describe(tensor: vx.Tensor, result: Array) -> dict[str, Any]:
@@ -87,11 +93,7 @@ def _top_classes(
             "leave it out, and save the outputs with -o"
         )
     scores = tensor.spec.dequantize(result).ravel().tolist()
-    if max(labels) + 1 != len(scores):
-        raise vx.Error(
-            f"the labels name {max(labels) + 1} classes but the model scores {len(scores)}; "
-            "use the model's own labels (one of the two may count a background class)"
-        )
+    check_label_count(labels, len(scores))
     best = np.argsort(np.negative(scores), kind="stable")[:count].tolist()
     return [
         {

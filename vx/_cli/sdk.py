@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import vx
-from vx._cli.common import Commands, add_command, print_json, printable
+from vx._cli.common import Commands, add_command, print_json
 from vx._core.files import atomic_write
+from vx._core.text import printable
 from vx.ffi._sdk import DEFAULT_SDK, RELEASES, install, sdk_root
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from vx._cli.common import printable
+from vx._core.text import printable
 
 _WIDEST = 48
 

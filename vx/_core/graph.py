@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ParamSpec, Self, TypeVar
 
@@ -11,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from vx._core.backend import Executable
-from vx._core.errors import GraphError, out_of_memory
+from vx._core.errors import GraphError, blame, out_of_memory
 from vx._core.exactness import LayerExactness
 from vx._core.operation import Operation
 from vx._core.program import Program, Value
@@ -58,6 +59,8 @@ class Graph:
         self._carried: dict[Tensor, Tensor] = {}
         self._compiled: tuple[Lowered, Executable] | None = None
         self._closed = False
+        self._file: str | None = None
+        """Where `vx.load` found it, for messages."""
         self._for_driver = True
         """False where the graph only folds constants, and may use types that no driver takes."""
         self._lock = threading.RLock()
@@ -106,6 +109,8 @@ class Graph:
     ) -> Tensor:
         """Add a constant with the type and the (reversed) shape of an array."""
         array = np.asarray(data)
+        if array.dtype == np.float64:
+            raise GraphError("a constant is float64, which the NPU lacks; use .astype(np.float32)")
         spec = TensorSpec(
             DataType(array.dtype.name), array.shape[::-1], TensorAttribute.CONSTANT, quantization
         )
@@ -217,8 +222,9 @@ class Graph:
         with self._lock:
             self._check_open()
             if self._compiled is None:
+                named = blame(self._file) if self._file else nullcontext()
                 try:
-                    with np.errstate(all="ignore"):  # extreme scales overflow, as on the NPU
+                    with named, np.errstate(all="ignore"):  # extreme scales overflow
                         self._compiled = self.context._compile(self)
                 except MemoryError as error:
                     raise out_of_memory(error) from None

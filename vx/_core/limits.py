@@ -9,3 +9,4 @@ MAX_CONSTANT_BYTES = 2 * GIB
 MAX_COMPUTED_ELEMENTS = 2**26
 MAX_OPS = 200_000
 MAX_STEPS = 10_000  # of a sequence, each of which becomes ops of its own
+MAX_AXIS_SIZE = 65_535  # of the images through which shaders address a tensor

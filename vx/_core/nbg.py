@@ -1,6 +1,7 @@
 """Read the header of a network binary graph (NBG, `.nb`): a graph compiled for one chip.
 
-The driver checks next to nothing in one and aborts on a bad one, so everything is checked here.
+The driver checks next to nothing in one and aborts on a bad one, so all but its commands, whose
+format is the vendor's secret, is checked here.
 """
 
 import struct

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import os
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -119,6 +120,8 @@ class Placeholder(Tensor):
 
 
 def _checked_copy(data: npt.ArrayLike, spec: TensorSpec) -> Array:
+    if isinstance(data, str | os.PathLike):
+        raise GraphError("it takes an array, not a file's name; read the file, or use `vx run`")
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -130,6 +133,10 @@ def _checked_copy(data: npt.ArrayLike, spec: TensorSpec) -> Array:
         raise GraphError(f"it holds {spec.dtype} but the data is {array.dtype}; use {remedy}")
     if array.dtype.kind not in ("biuf" if spec.datatype.is_float else "biu"):
         raise GraphError(f"it holds {spec.dtype} but the data is {array.dtype}; convert the data")
+    if (1, *array.shape) == spec.array_shape and array.shape != (spec.size,):
+        raise GraphError(
+            f"it takes an array of shape {spec.array_shape}; add a batch axis: data[None]"
+        )
     if array.shape not in (spec.array_shape, (spec.size,)):
         mistake = (
             "is its shape the wrong way round" if array.shape == spec.shape else "does not fit"

@@ -52,6 +52,11 @@ class DataType(Choice):
     FLOAT32 = "float32"
     BOOL8 = "bool"
 
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        is_numpys = isinstance(value, np.dtype) or np.generic in getattr(value, "__mro__", ())
+        return cls(np.dtype(value).name) if is_numpys else super()._missing_(value)  # type: ignore[call-overload]
+
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy dtype of arrays that hold this type."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from vx import ops
 from vx._context import Context
-from vx._core.errors import GraphError, ModelError, UnsupportedError
+from vx._core.errors import Error, GraphError, ModelError, UnsupportedError
 from vx._core.graph import Graph
 from vx._core.limits import GIB, MAX_CONSTANT_BYTES, MAX_OPS
 from vx._core.spec import TensorSpec
@@ -43,12 +43,17 @@ class RefusedOpsError(UnsupportedError):
         return UnsupportedError, self.args  # a graph cannot leave its process
 
 
+class MalformedOpsError(RefusedOpsError, ModelError):
+    """Some of those ops do not fit their own inputs or options, as in a damaged file."""
+
+
 class Importer:
     """Folds constants, names ops after their source, and collects every refusal."""
 
     def __init__(self, context: Context, input_shapes: InputShapes | None = None) -> None:
         self.graph = context.create_graph()
         self.refusals: list[Refusal] = []
+        self._is_malformed = False
         self._constant_bytes = 0
         self._input_shapes = dict(input_shapes or {})
 
@@ -87,7 +92,7 @@ class Importer:
                 result = build()
         except (GraphError, UnsupportedError) as error:
             del self.graph._operations[first:]
-            self.refuse(op, where, str(error).partition("\n")[0])
+            self.refuse(op, where, error)
             return None
         check_op_count(len(self.graph._operations))
         for added in self.graph._operations[first:]:
@@ -103,8 +108,9 @@ class Importer:
                 "quantize or split the model"
             )
 
-    def refuse(self, op: str, where: str, reason: str) -> None:
-        self.refusals.append(Refusal(op, where, reason))
+    def refuse(self, op: str, where: str, reason: str | Error) -> None:
+        self._is_malformed |= isinstance(reason, GraphError)
+        self.refusals.append(Refusal(op, where, str(reason).partition("\n")[0]))
 
     def check_supported(self) -> None:
         """Raise one error that lists every refusal."""
@@ -117,7 +123,8 @@ class Importer:
         ]
         if lines:
             message = f"vx cannot convert {len(self.refusals)} op(s):{''.join(lines)}"
-            raise RefusedOpsError(message, self.refusals, self.graph)
+            kind = MalformedOpsError if self._is_malformed else RefusedOpsError
+            raise kind(message, self.refusals, self.graph)
 
     def finish(self, outputs: Sequence[tuple[str, Tensor]]) -> Graph:
         self.check_supported()

@@ -85,6 +85,8 @@ class Dequantized(Tensor):
 
 
 Value: TypeAlias = Tensor | Constant
+REFUSED = Constant(np.empty(0))
+"""Stands for the result of an op that vx cannot convert."""
 
 
 def constant(data: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> Constant:

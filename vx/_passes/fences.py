@@ -8,10 +8,10 @@ input is given memory of its own.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.program import Node, Value
 from vx._core.types import TensorAttribute
 from vx._passes.round_trips import find_round_trips
-from vx.ops._folding import MAX_SIZE
 
 _RECTIFIERS = ("RELU", "LEAKY_RELU")
 
@@ -106,7 +106,7 @@ def _is_reshape(node: Node) -> bool:
 
 def _is_short_reshape(node: Node) -> bool:
     """A fence can make a reshape a copy, which the driver gets wrong on a long axis."""
-    return _is_reshape(node) and max(node.input(0).spec.shape) <= MAX_SIZE
+    return _is_reshape(node) and max(node.input(0).spec.shape) <= MAX_AXIS_SIZE
 
 
 def _is_max_pool(node: Node) -> bool:

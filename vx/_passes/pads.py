@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vx._core.errors import UnsupportedError
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.program import Node, Value
 from vx._core.types import Shape
 from vx.ops import Reshape
-from vx.ops._folding import MAX_SIZE
 
 _SKIP_PADDING = ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
 _SIDES = ("front_size", "back_size")
@@ -47,9 +47,9 @@ def _mistakes_padding(node: Node) -> bool:
 def _on_three_axes(pad: Node) -> list[Node]:
     x, y = pad.input(0), pad.output
     planes = x.spec.shape[2] * x.spec.shape[3]
-    if planes > MAX_SIZE:
+    if planes > MAX_AXIS_SIZE:
         raise UnsupportedError(
-            f"{pad.label}: before this window the driver pads up to {MAX_SIZE:,} planes, and "
+            f"{pad.label}: before this window the driver pads up to {MAX_AXIS_SIZE:,} planes, and "
             f"channels times batch is {planes:,}; use a smaller batch"
         )
     flat_x, flat_y = (_like(value, (*value.spec.shape[:2], planes)) for value in (x, y))

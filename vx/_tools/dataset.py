@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from vx._core.errors import Error
+from vx._tools.labels import check_label_count
 
 
 def find_classes(folder: Path, count: int, labels: Mapping[int, str] | None) -> dict[Path, int]:
@@ -28,11 +29,7 @@ def find_classes(folder: Path, count: int, labels: Mapping[int, str] | None) -> 
 
 
 def _by_label(folders: Sequence[Path], count: int, labels: Mapping[int, str]) -> dict[Path, int]:
-    if max(labels) + 1 != count:
-        raise Error(
-            f"the labels name {max(labels) + 1} classes but the model scores {count}; "
-            "use the model's own labels (one of the two may count a background class)"
-        )
+    check_label_count(labels, count)
     whole: defaultdict[str, set[int]] = defaultdict(set)
     parts: defaultdict[str, set[int]] = defaultdict(set)
     for index, label in labels.items():

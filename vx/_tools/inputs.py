@@ -1,6 +1,7 @@
 """Read an image or a `.npy` file as a model's input."""
 
 import io
+import logging
 import tokenize
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +27,10 @@ class Normalization:
     def from_options(cls, mean: Sequence[float] | None, std: Sequence[float] | None) -> Self | None:
         if std and not all(std):
             raise Error("--std is 0; give the number to divide pixels by")
+        if mean and std and all(0 < value < 1 for value in (*mean, *std)):
+            logging.getLogger("vx").warning(
+                "pixels run from 0 to 255; if mean and std are for 0 to 1, multiply them by 255"
+            )
         return cls(mean or cls.mean, std or cls.std) if mean or std else None
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
+from vx._core.boards import target_of_chip
 from vx._core.errors import UnsupportedError
 from vx._core.exactness import LayerExactness
 from vx._core.graph import Graph
+from vx._core.nbg import Header, read_header
 from vx._core.operation import Operation
 from vx._core.program import Program, Value
 from vx._core.spec import TensorSpec
@@ -18,6 +20,7 @@ from vx._passes.lowering import lower
 from vx._tools.advice import advise
 from vx._tools.layers import Layer, LayerName, crossing_tensors, find_layers, layer_of, split_label
 from vx._tools.models import PathLike, open_graph
+from vx.ops import NBG
 
 
 class TensorInfo(TypedDict):
@@ -65,6 +68,8 @@ def inspect(
     except RefusedOpsError as error:
         graph, refusals = error.graph, list(error.refusals)
     inputs, outputs = _describe_all(graph.inputs), _describe_all(graph.outputs)
+    if binary := next((op for op in graph.operations if isinstance(op, NBG)), None):
+        return _describe_binary(read_header(binary.binary), inputs, outputs)
     program = lower(graph).program if graph is model else _lower_what_can_be(graph, refusals)
     layers = find_layers(program)
     claims: defaultdict[str, list[LayerExactness]] = defaultdict(list)
@@ -79,6 +84,24 @@ def inspect(
         "macs": sum(layer.macs for layer in layers),
         "unsupported": [{"layer": r.where, "op": r.op, "reason": r.reason} for r in refusals],
         "advice": list(advise(program, layers, graph.context._options.target)),
+    }
+
+
+def _describe_binary(
+    header: Header, inputs: list[TensorInfo], outputs: list[TensorInfo]
+) -> Inspection:
+    advice = (
+        f"This is a network binary of format {header.format:#x}, which does not show its layers. "
+        "It runs only on its own chip, with backend 'driver'."
+    )
+    return {
+        "target": target_of_chip(header.chip_id).name,
+        "inputs": inputs,
+        "outputs": outputs,
+        "layers": [],
+        "macs": 0,
+        "unsupported": [],
+        "advice": [advice],
     }
 
 

@@ -1,6 +1,7 @@
 """Read a file of class names."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from vx._core.errors import Error
@@ -21,3 +22,14 @@ def read_labels(path: Path) -> dict[int, str]:
     matches = [_INDEXED.fullmatch(line) for line in lines if line]
     indexed = {int(match[1]): match[2] for match in matches if match}
     return indexed if len(indexed) == len(matches) else dict(enumerate(lines))
+
+
+def check_label_count(labels: Mapping[int, str], count: int) -> None:
+    if max(labels) + 1 == count:
+        return
+    if (min(labels), max(labels)) == (1, count):
+        raise Error(f"the labels are numbered 1 to {count}; number them from 0, as the scores are")
+    raise Error(
+        f"the labels name {max(labels) + 1} classes but the model scores {count}; use the model's "
+        "own labels, one a line with no header (one of the two may count a background class)"
+    )

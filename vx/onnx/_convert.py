@@ -14,15 +14,16 @@ from vx._core.errors import GraphError, ModelError, UnsupportedError, blame
 from vx._core.graph import Graph
 from vx._core.limits import MAX_OPS
 from vx._core.tensor import Tensor
+from vx._core.text import printable
 from vx._frontend.arithmetic import cast
 from vx._frontend.finish import Output, add_input, finish
 from vx._frontend.importer import Importer, InputShapes, check_op_count
-from vx._frontend.refusals import damaged, printable
+from vx._frontend.refusals import blaming_the_file, damaged
 from vx._frontend.values import (
+    REFUSED,
     Constant,
     Value,
     computed_bytes,
-    constant,
     datatype_of,
     dtype_of,
     static,
@@ -103,10 +104,6 @@ class _Scope:
         return self.values[str(name)] if name else None
 
 
-_REFUSED = constant([])
-"""Stands for the result of a refused op."""
-
-
 def _output(declared: onnx.ValueInfoProto, scope: _Scope) -> Output:
     value = scope.read(declared.name)
     if value is None:
@@ -139,7 +136,7 @@ class _Conversion:
                 )
             where = f"{scope.prefix}{printable(node.name) or f'ONNX node {index}'}"
             known = len(self._importer.graph._tensors)
-            results = self._add(node, where, scope) or [_REFUSED] * len(node.output)
+            results = self._add(node, where, scope) or [REFUSED] * len(node.output)
             created = self._importer.graph._tensors[known:]
             for number, tensor in enumerate(created if _op_name(node) in CONVERTERS else ()):
                 if not tensor.is_const_tensor:
@@ -147,7 +144,7 @@ class _Conversion:
             for name, result in zip(map(str, node.output), results, strict=False):
                 if isinstance(result, Tensor) and result in created:
                     result.name = f"{scope.prefix}{name}" if name else result.name
-                elif isinstance(result, Constant) and not result.name and result is not _REFUSED:
+                elif isinstance(result, Constant) and not result.name and result is not REFUSED:
                     result = replace(result, name=name)
                 scope.values[name] = result
 
@@ -161,23 +158,18 @@ class _Conversion:
         if not (function or op in CONVERTERS or op in _functions.EXPANDED or op == "If"):
             self._importer.refuse(op, where, "vx has no converter for this op")
             return None
-        if _REFUSED in inputs:
+        if REFUSED in inputs:
             return None
-        try:
+        with blaming_the_file(op, where):
             if op == "If":
                 return self._branch(node, where, scope, inputs)
             if not function and node.domain in ("", "ai.onnx"):
-                _check_against_schema(node, scope.opset)
+                _check_against_schema(node, scope.opset, f"{op} ({where})")
             if op in _functions.EXPANDED:
                 return self._call_standard(node, where, scope, inputs)
             if function:
                 return self._call(_functions.bound_body(function, node), where, scope, inputs)
             return self._importer.attempt(op, where, lambda: self._build(node, scope, inputs))
-        # The schema says nothing of values, so a converter may meet any list, size or number.
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise damaged(f"{op} ({where}) does not fit its inputs: {error}") from error
-        except onnx.checker.ValidationError as error:
-            raise damaged(f"{op} ({where}): {str(error).splitlines()[0].rstrip('.')}") from None
 
     def _build(
         self, node: onnx.NodeProto, scope: _Scope, inputs: Sequence[Value | None]
@@ -226,8 +218,7 @@ class _Conversion:
     ) -> Sequence[Value | None]:
         def build() -> list[Value | None]:
             return [
-                cast(x, new) if x and x is not _REFUSED and dtype_of(x) == old else x
-                for x in values
+                cast(x, new) if x and x is not REFUSED and dtype_of(x) == old else x for x in values
             ]
 
         return self._importer.attempt("Cast", where, build) or values
@@ -252,7 +243,7 @@ def _op_name(node: onnx.NodeProto) -> str:
     return printable(node.op_type if standard else f"{node.domain}.{node.op_type}")
 
 
-def _check_against_schema(node: onnx.NodeProto, opset: int) -> None:
+def _check_against_schema(node: onnx.NodeProto, opset: int, label: str) -> None:
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
     bare = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output)
@@ -262,4 +253,7 @@ def _check_against_schema(node: onnx.NodeProto, opset: int) -> None:
         bare.attribute.append(
             onnx.helper.make_attribute(attribute.name, _ZERO) if is_tensor else attribute
         )
-    onnx.checker.check_node(bare, context)
+    try:
+        onnx.checker.check_node(bare, context)
+    except onnx.checker.ValidationError as error:
+        raise damaged(f"{label}: {str(error).splitlines()[0].rstrip('.')}") from None

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from vx._core.errors import UnsupportedError
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import DirectMapOp, Inferred
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Perm
 from vx.ops._checks import resolve_axis
-from vx.ops._folding import MAX_SIZE, factors, fits, in_shapes
+from vx.ops._folding import factors, fits, in_shapes
 from vx.ops._pointwise import require_numbers
 
 
@@ -39,10 +40,10 @@ class AlongAxis(DirectMapOp):
         if fits(x.shape):
             return False
         axis = resolve_axis(self.axis, x.spec.rank)
-        if x.shape[axis] > MAX_SIZE and not self.takes_long_axis:
+        if x.shape[axis] > MAX_AXIS_SIZE and not self.takes_long_axis:
             raise UnsupportedError(
                 f"axis {axis} has {x.shape[axis]:,} elements, and the driver takes up to "
-                f"{MAX_SIZE:,} for this op; split the tensor, or compute the op on the host"
+                f"{MAX_AXIS_SIZE:,} for this op; split the tensor, or compute the op on the host"
             )
         inner = factors(math.prod(x.shape[:axis])) if axis else ()
         shape = (*inner, x.shape[axis], *factors(math.prod(x.shape[axis + 1 :])))

@@ -9,7 +9,6 @@ import numpy as np
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel
-from vx._core.targets import find_target
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataLayout, Shape
 from vx.ops._checks import require, require_rank
@@ -52,7 +51,7 @@ class Conv2d(DirectMapOp):
         if self.multiplier and is_per_channel(inputs[1].spec) and len(set(self.stride)) > 1:
             return self._stride_evenly(inputs, outputs[0])
         if self.multiplier and max(self.dilation) > 1:
-            widest = find_target(outputs[0].graph.context.target).depthwise_dilation
+            widest = outputs[0].graph.context._options.target.depthwise_dilation
             if widest and max(self.dilation) > widest:
                 return self._spread_kernel(inputs, outputs[0])
         if rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2]):
@@ -70,7 +69,7 @@ class Conv2d(DirectMapOp):
             and kernel.is_const_tensor
             and kernel.datatype.is_integer
             and not is_per_channel(kernel.spec)
-            and not find_target(kernel.graph.context.target).two_by_one_on_core
+            and not kernel.graph.context._options.target.two_by_one_on_core
         )
 
     def _widen_kernel(self, inputs: Sequence[Tensor], y: Tensor) -> bool:

@@ -112,10 +112,9 @@ def _quantize_in_steps(x: Tensor, y: Tensor) -> None:
     """Any one op from float32 to such int16 runs on the CPU, and then the graph fits no binary."""
     from vx.ops import Add, Div, Round  # here, since they import this module
 
-    constant = x.graph.create_constant
-    stored = Round()(Div()(x, constant(np.float32([y.spec.scale]))))
+    stored = Round()(Div()(x, np.array([y.spec.scale], np.float32)))
     if y.spec.zero_point:
-        stored = Add()(stored, constant(np.float32([y.spec.zero_point])))
+        stored = Add()(stored, np.array([y.spec.zero_point], np.float32))
     Cast()(stored, out=y)
 
 

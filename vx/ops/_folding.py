@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from vx._core.errors import UnsupportedError
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import Operation
 from vx._core.tensor import Tensor
 from vx._core.types import Shape
@@ -18,13 +19,12 @@ from vx.ops._detours import reshaped
 from vx.ops._shape import Reshape
 
 MAX_AXES = 4
-MAX_SIZE = 65_535
 
 Role = TypeVar("Role", bound=Hashable)
 
 
 def fits(shape: Shape) -> bool:
-    return len(shape) <= MAX_AXES and max(shape, default=1) <= MAX_SIZE
+    return len(shape) <= MAX_AXES and max(shape, default=1) <= MAX_AXIS_SIZE
 
 
 def fold(shape: Shape, roles: Sequence[Role]) -> list[tuple[int, Role]]:
@@ -39,13 +39,13 @@ def fold(shape: Shape, roles: Sequence[Role]) -> list[tuple[int, Role]]:
 
 def factors(size: int) -> Shape:
     """Sizes within the limit whose product is `size`."""
-    if size <= MAX_SIZE:
+    if size <= MAX_AXIS_SIZE:
         return (size,)
-    first = next((n for n in range(MAX_SIZE, 1, -1) if size % n == 0), None)
+    first = next((n for n in range(MAX_AXIS_SIZE, 1, -1) if size % n == 0), None)
     if first is None:
         raise UnsupportedError(
-            f"the driver takes axes of up to {MAX_SIZE:,} elements, and {size:,} does not split "
-            "into such factors; pad the axis to a rounder size"
+            f"the driver takes axes of up to {MAX_AXIS_SIZE:,} elements, and {size:,} does not "
+            "split into such factors; pad the axis to a rounder size"
         )
     return (first, *factors(size // first))
 

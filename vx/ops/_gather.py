@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import CompositeOp, DirectMapOp, ManyOutputs
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, same_encoding
@@ -16,7 +17,6 @@ from vx.ops._convert import DataConvert
 from vx.ops._detours import reshaped
 from vx.ops._indices import as_int32, require_indices, row_numbers, split_coordinates
 from vx.ops._moving import (
-    MAX_AXIS_SIZE,
     Move,
     Take,
     converted,

@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from vx._core.errors import UnsupportedError
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.quantization import Quantization
@@ -21,8 +22,6 @@ from vx._core.tensor import Tensor
 from vx._core.types import Array, DataType, Shape
 from vx.ops._checks import fold_around, splice
 from vx.ops._convert import DataConvert
-
-MAX_AXIS_SIZE = 65_535
 
 
 class Move(DirectMapOp):

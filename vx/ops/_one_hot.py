@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vx._core.errors import UnsupportedError
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
@@ -13,9 +14,6 @@ from vx.ops._checks import require
 from vx.ops._convert import DataConvert
 from vx.ops._detours import to_float32
 from vx.ops._indices import as_int32
-from vx.ops._moving import (
-    MAX_AXIS_SIZE,
-)
 from vx.ops._shape import Transpose
 
 

@@ -1,4 +1,4 @@
-"""Plain recurrent layers, `h = activation(weights x + recurrent h + biases)`, and Svdf.
+"""Plain recurrent layers, `h = activation(weights x + recurrent h + biases)`.
 
 ovxlib unrolls its RNN ops into the same nodes as these do.
 """

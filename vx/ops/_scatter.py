@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from vx._core.errors import UnsupportedError
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, same_encoding
@@ -20,7 +21,6 @@ from vx.ops._enums import ReductionType
 from vx.ops._indices import as_int32, row_numbers, split_coordinates
 from vx.ops._join import Concat
 from vx.ops._moving import (
-    MAX_AXIS_SIZE,
     converted,
     in_whole_bytes,
 )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import CompositeOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel, same_encoding, transpose_array, transpose_spec
@@ -15,7 +16,6 @@ from vx._core.types import Perm, Shape, TensorAttribute
 from vx.ops._checks import require, require_per_axis, resolve_axes
 from vx.ops._convert import DataConvert
 from vx.ops._moving import (
-    MAX_AXIS_SIZE,
     Move,
     View,
     converted,

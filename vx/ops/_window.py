@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vx._core.errors import UnsupportedError
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.program import Params
 from vx._core.types import Shape
 from vx.ops._checks import require, require_sizes
 from vx.ops._enums import PadType, RoundType
-from vx.ops._folding import MAX_SIZE
 
 _MOST_PADDING = 2**22
 
@@ -95,8 +95,8 @@ def require_filled(window: Window) -> None:
 
 def require_addressable(name: str, *sizes: int) -> None:
     """Past the limit the driver reports success, and is wrong."""
-    if max(sizes) > MAX_SIZE:
+    if max(sizes) > MAX_AXIS_SIZE:
         raise UnsupportedError(
-            f"{name} reaches {max(sizes):,}, past the driver's limit of {MAX_SIZE:,} elements; "
-            "compute it in pieces"
+            f"{name} reaches {max(sizes):,}, past the driver's limit of {MAX_AXIS_SIZE:,} "
+            "elements; compute it in pieces"
         )

@@ -10,15 +10,13 @@ from vx._core.tensor import Tensor
 from vx._core.types import Array
 from vx._frontend.finish import Output, add_input, finish
 from vx._frontend.importer import Importer, InputShapes, check_op_count
-from vx._frontend.refusals import damaged
-from vx._frontend.values import Constant, Value, computed_bytes, constant
+from vx._frontend.refusals import blaming_the_file, damaged
+from vx._frontend.values import REFUSED, Constant, Value, computed_bytes
 from vx.paddle._converters import CONVERTERS
 from vx.paddle._converters.table import Call
 from vx.paddle._frozen import thaw
 from vx.paddle._program import Node, Program
 
-_REFUSED = constant([])
-"""Stands for the result of a refused op."""
 _MAIN_OUTPUTS = ("Out", "Output", "Y", "OutputBox", "X@GRAD")
 
 
@@ -80,7 +78,7 @@ class _Conversion:
             tensor.name = f"{node.where}:{number}"
         for slot, names in node.outputs.items():
             if results is None:
-                self.values |= dict.fromkeys(names, _REFUSED)
+                self.values |= dict.fromkeys(names, REFUSED)
             elif slot not in results:
                 self._omitted |= dict.fromkeys(names, f"the output {slot!r} of {node.op}")
             elif names and len(names) != len(results[slot]):
@@ -99,13 +97,10 @@ class _Conversion:
             self._importer.refuse(node.op, node.where, "vx has no converter for this op")
             return None
         read = [self.values.get(name) for names in node.inputs.values() for name in names]
-        if _REFUSED in read:
+        if REFUSED in read:
             return None
-        try:
+        with blaming_the_file(node.op, node.where):
             return self._importer.attempt(node.op, node.where, lambda: self._build(node))
-        # No schema stands between the file and a converter, which may meet any type or size.
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise damaged(f"{node.op} ({node.where}) does not fit its inputs: {error}") from error
 
     def _build(self, node: Node) -> dict[str, Sequence[Value]]:
         results = CONVERTERS[node.op](Call(node, self.read))

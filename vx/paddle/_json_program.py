@@ -5,7 +5,8 @@ import operator
 from typing import Any
 
 from vx._core.errors import ModelError, UnsupportedError
-from vx._frontend.refusals import damaged, printable
+from vx._core.text import printable
+from vx._frontend.refusals import damaged
 from vx.paddle._json_ops import translate
 from vx.paddle._program import Declared, Node, Program, numpy_dtype
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from vx._core.errors import ModelError, blame
-from vx._frontend.refusals import damaged, printable
+from vx._core.text import printable
+from vx._frontend.refusals import damaged
 from vx.paddle._program import Declared, Node, Program, numpy_dtype
 from vx.paddle._wire import Message
 

@@ -55,7 +55,7 @@ class Conversion:
                 inputs = [None if self._is_omitted(i) else self.tensor(i) for i in op.inputs]
                 outputs = self.importer.add_op(op.name, where, build, inputs)
         except (GraphError, UnsupportedError) as error:
-            self.importer.refuse(op.name, where, str(error).partition("\n")[0])
+            self.importer.refuse(op.name, where, error)
         if outputs is None:
             self._refused.update(op.outputs)
             return
@@ -126,10 +126,10 @@ class Conversion:
             self._empty.update(op.outputs)
             return []
         except (ValueError, IndexError, ArithmeticError) as error:
-            raise UnsupportedError(f"its inputs or options are malformed: {error}") from error
+            raise GraphError(f"its inputs or options are malformed: {error}") from error
         outputs = [results] if isinstance(results, Tensor) else list(results)
         if len(outputs) != len(op.outputs):
-            raise UnsupportedError(f"it has {len(op.outputs)} outputs, not {len(outputs)}")
+            raise GraphError(f"it has {len(op.outputs)} outputs, not {len(outputs)}")
         if graph is not self.importer.graph or any(y.is_const_tensor for y in outputs):
             self.importer.count_constants(sum(y.spec.size * y.spec.dtype.itemsize for y in outputs))
         for index, tensor in zip(op.inputs, inputs, strict=True):
@@ -143,7 +143,7 @@ class Conversion:
             outputs = CONTROL_OPS[op.name]([self.tensor(index) for index in op.inputs], *routines)
             return [tensor for tensor, _ in zip(outputs, op.outputs, strict=True)]
         except ValueError:
-            raise UnsupportedError("its inputs or outputs do not fit its subgraphs") from None
+            raise GraphError("its inputs or outputs do not fit its subgraphs") from None
 
     def _call(self, subgraph: Subgraph, where: str, arguments: Sequence[Tensor]) -> list[Tensor]:
         inner = Conversion(replace(subgraph, inputs=()), self.importer)
@@ -172,7 +172,7 @@ def _check_inputs(converter: Converter, call: Call, inputs: Sequence[Tensor | No
     try:
         bound = signature.bind(call, *inputs)
     except TypeError as error:
-        raise UnsupportedError(f"its inputs do not fit: {error}") from None
+        raise GraphError(f"its inputs do not fit: {error}") from None
     for name, value in bound.arguments.items():
         values = value if isinstance(value, tuple) else [value]
         if None in values and signature.parameters[name].annotation is Tensor:

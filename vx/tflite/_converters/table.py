@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from vx import ops
-from vx._core.errors import UnsupportedError
+from vx._core.errors import GraphError, UnsupportedError
 from vx._core.graph import Graph
 from vx._core.operation import Operation
 from vx._core.spec import TensorSpec, same_encoding
@@ -86,7 +86,7 @@ def flip_axes(axes: Sequence[int], x: Tensor) -> list[int]:
 
 def flip_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
-        raise UnsupportedError(f"axis {axis} does not exist at rank {rank}")
+        raise GraphError(f"axis {axis} does not exist at rank {rank}")
     return rank - 1 - axis % rank
 
 

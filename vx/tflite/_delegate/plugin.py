@@ -38,5 +38,8 @@ def _context_for(options: Mapping[str, str]) -> Context:
             f"device_id is {options['device_id']!r}, but vx uses only the first NPU; pass 0"
         )
     if options.get("allowed_cache_mode", "").lower() in ("true", "1"):
-        LOG.warning("vx keeps no cache file: allowed_cache_mode and cache_file_path have no effect")
+        LOG.warning(
+            "allowed_cache_mode and cache_file_path have no effect: vx caches compiled graphs "
+            "by itself, in the folder that VX_CACHE_DIR names"
+        )
     return Context(options.get("backend"), options.get("target"))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vx._core.text import printable
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -42,7 +44,7 @@ class Report:
         for node in left:
             within = f" of subgraph {node.subgraph}" if node.subgraph else ""
             lines.append(f"  {node.op} (node {node.node}{within}) runs on the CPU: {node.reason}")
-        return "\n".join(_printable(line) for line in lines)
+        return "\n".join(map(printable, lines))
 
 
 class Ledger:
@@ -61,8 +63,3 @@ class Ledger:
 
     def report(self) -> Report:
         return Report(tuple(node for nodes in list(self._subgraphs.values()) for node in nodes))
-
-
-def _printable(line: str) -> str:
-    """Names come from the model file, and must not steer a terminal."""
-    return line if line.isprintable() else line.encode("unicode_escape").decode()
