@@ -28,7 +28,7 @@ chosen = "test_native_loops or only_the_path or bad_options"
 if pytest.main([*tests, "-k", chosen, "-qsx", "--assert=plain", "-pno:cacheprovider"]) == 0:
     print("all passed", flush=True)
     index, table = np.float32([1000]), np.zeros(1000, np.float32)
-    loops().vx_look_up(floats(index), 1, floats(index * 0), 1, floats(table), floats(index * 0))
+    loops().vx_look_up(floats(index), 1, floats(index * 0), 1, floats(table), 0, floats(index * 0))
 """
 
 

@@ -79,7 +79,7 @@ def main():
         stride = 5 if arguments.quick and family == "chain" else 1
         for variant in FAMILIES[family][1][::stride]:
             name = f"{family}-{variant}"
-            probe = Probe(name)
+            probe = Probe(name, target.name)
             if None not in probe.rules(target):
                 probes[name], on_chip[name] = probe, probe.run("driver", target)
     suggest_fields(probes, on_chip, target)

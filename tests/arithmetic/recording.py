@@ -30,10 +30,10 @@ LEAST_PROBES = 3  # for a claim
 
 
 class Probe:
-    def __init__(self, name):
-        """`name` is the family and the variant, as in "mean-3"."""
+    def __init__(self, name, chip):
+        """`name` is the family and the variant, as in "mean-3". Some ops lower by `chip`."""
         family, variant = name.split("-")
-        graph, self._data = probes.build(vx.Context("sim"), family, int(variant))
+        graph, self._data = probes.build(vx.Context("sim", chip), family, int(variant))
         self._program = lower(graph).program
 
     def rules(self, target):

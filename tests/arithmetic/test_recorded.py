@@ -27,7 +27,7 @@ def test_the_simulator_gives_the_recorded_results(family):
         for name, result in results_of(chip, family).items():
             if result.steps <= recording.MOST_STEPS:
                 checked += 1
-                if not result.explains(probe(name).run("sim", TARGETS[chip])):
+                if not result.explains(probe(name, chip).run("sim", TARGETS[chip])):
                     wrong.append(f"{name} on {chip}")
     assert checked
     assert not wrong, REMEDY
@@ -35,7 +35,7 @@ def test_the_simulator_gives_the_recorded_results(family):
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_the_claims_follow_from_the_recording(chip):
-    rules = {name: probe(name).rules(TARGETS[chip]) for name in read(chip)}
+    rules = {name: probe(name, chip).rules(TARGETS[chip]) for name in read(chip)}
     claims = json.loads(recording.CLAIMS.read_text())
     assert claims[chip] == recording.find_claims(rules, read(chip)), REMEDY
 
@@ -54,5 +54,5 @@ def test_the_recordings_stay_small():
 @pytest.mark.parametrize("chip", CHIPS)
 def test_the_emulator_gives_the_recorded_results(chip, family):
     recorded = {name: result.crc for name, result in results_of(chip, family).items()}
-    live = {name: recording.crc(probe(name).run("driver", TARGETS[chip])) for name in recorded}
+    live = {name: recording.crc(probe(name, chip).run("driver", TARGETS[chip])) for name in recorded}
     assert live == recorded

@@ -202,3 +202,11 @@ def test_the_command_names_the_sdk_that_the_board_wants(monkeypatch, tmp_path, c
 def test_the_command_does_not_overwrite_the_model(tmp_path, capsys):
     assert main(["compile", str(tmp_path / "model"), "-o", str(tmp_path / "model")]) == 2
     assert "the model itself" in capsys.readouterr().err
+
+
+def test_inspect_shows_a_binarys_chip_and_ends(tmp_path, capsys):
+    (tmp_path / "relu.nb").write_bytes(relu_graph("driver", "a311d").compile_to_binary())
+    assert main(["inspect", str(tmp_path / "relu.nb"), "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["target"], report["unsupported"]) == ("a311d", [])
+    assert [len(report[side]) for side in ("inputs", "outputs")] == [1, 1]

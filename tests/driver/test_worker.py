@@ -88,11 +88,13 @@ def test_a_hang_is_an_error_and_the_next_graph_works():
     with pytest.raises(vx.DriverError, match=r"no answer in 0\.5 s"):
         relu_graph("driver", SPARE_CHIP, timeout=0.5).compile()
     assert not is_running(pid)
+    assert not list(tmp_path.iterdir())
     assert_relu_works(relu_graph("driver", SPARE_CHIP))
 
 
 @pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)"])
-def test_no_worker_outlives_its_parent(ending):
+def test_no_worker_or_folder_outlives_its_parent(ending, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     script = f"""
 import os
 from tests.driver.test_worker import relu_graph, worker_pid
@@ -106,3 +108,4 @@ print(worker_pid(graph), flush=True)
     while is_running(pid) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not is_running(pid)
+    assert not list(tmp_path.iterdir())

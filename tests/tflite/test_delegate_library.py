@@ -31,7 +31,7 @@ def test_only_the_path_changes(options, caplog):
     delegates.clear()
     assert invoke(interpreter, np.float32([-4, 4]))[0].tolist() == [1, 5]
     assert "vx runs 2 of 2 nodes" in caplog.text
-    assert ("keeps no cache file" in caplog.text) == (options is VENDOR_OPTIONS)
+    assert ("have no effect" in caplog.text) == (options is VENDOR_OPTIONS)
 
 
 @pytest.mark.parametrize(

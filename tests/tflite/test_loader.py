@@ -296,6 +296,24 @@ def test_one_error_lists_every_unsupported_op(tmp_path):
     ]
 
 
+def test_an_op_that_misfits_is_damage_and_one_that_vx_lacks_is_not(tmp_path):
+    w = Writer()
+    misfit = w.finish(w.op("ADD", [w.input((2,)), w.input((3,))], w.tensor((2,))))
+    with pytest.raises(vx.ModelError, match=r"\.tflite: .*\n  ADD .* differ on axis 0"):
+        load(misfit, tmp_path)
+    w = Writer()
+    with pytest.raises(vx.UnsupportedError) as caught:
+        load(w.finish(w.op("RFFT2D", [w.input((2,))], w.tensor((2,)))), tmp_path)
+    assert not isinstance(caught.value, vx.ModelError)
+
+
+def test_an_error_at_compile_time_names_the_file(tmp_path):
+    w, shape = Writer(), (2,) * 7
+    graph = load(w.finish(w.op("PACK", [w.input(shape[1:])] * 2, w.tensor(shape))), tmp_path)
+    with pytest.raises(vx.UnsupportedError, match=r"\.tflite: Stack .* up to 6 axes"):
+        graph.compile()
+
+
 @pytest.mark.parametrize("name", ["FILL", "RANGE"])
 def test_a_huge_constant_is_refused_before_it_is_made(name, tmp_path):
     w = Writer()
