@@ -18,7 +18,7 @@ from vx._core.errors import UnsupportedError
 from vx._core.program import Node, Value
 from vx._core.spec import is_per_channel, same_encoding
 from vx._core.targets import Target
-from vx._core.types import Array
+from vx._core.types import Array, DataType
 from vx.sim._values import from_real, held_dtype, to_real
 
 Sizes: TypeAlias = Sequence[int]
@@ -115,6 +115,8 @@ def kernel_step(node: Node) -> Step:
         )
     entry = _kernels[node.kind]
     keywords = _keywords(entry.function, node)
+    if _is_all_float32(node):
+        return _float32_step(entry.function, keywords, node.output.spec.array_shape)
     unscaled = _unscaled_values(node) if entry.moves_data else set()
 
     def step(*held: Array | None) -> list[Array | None]:
@@ -130,6 +132,21 @@ def kernel_step(node: Node) -> Step:
             _hold_result(result, value, value in unscaled) if value else None
             for result, value in zip(results, node.outputs, strict=True)
         ]
+
+    return step
+
+
+def _is_all_float32(node: Node) -> bool:
+    """Then held values are real ones, and a model of many small ops saves the conversions' cost."""
+    datatypes = {value.spec.datatype for value in (*node.inputs, *node.outputs) if value}
+    return len(node.outputs) == 1 and datatypes == {DataType.FLOAT32}
+
+
+def _float32_step(function: Callable[..., Any], keywords: dict[str, Any], shape: Sizes) -> Step:
+    def step(*held: Array | None) -> Array:
+        result = function(*held, **keywords)
+        (result,) = result if isinstance(result, tuple | list) else (result,)
+        return np.asarray(result, np.float32).reshape(shape)
 
     return step
 

@@ -54,5 +54,7 @@ def test_the_recordings_stay_small():
 @pytest.mark.parametrize("chip", CHIPS)
 def test_the_emulator_gives_the_recorded_results(chip, family):
     recorded = {name: result.crc for name, result in results_of(chip, family).items()}
-    live = {name: recording.crc(probe(name, chip).run("driver", TARGETS[chip])) for name in recorded}
+    live = {
+        name: recording.crc(probe(name, chip).run("driver", TARGETS[chip])) for name in recorded
+    }
     assert live == recorded
