@@ -121,5 +121,5 @@ def _suits_core(node: Node) -> bool:
         and a.rank >= 4
         and a.shape[2] <= _DEPTH
         and np.float32(1 / _SCALE_RATIO) <= ratio <= _SCALE_RATIO
-        and abs(a.scale - b.scale) < 1
+        and (max(a.scale, b.scale) <= 1 or 1 / 2 < ratio < 2)
     )

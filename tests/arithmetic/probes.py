@@ -125,6 +125,14 @@ def add_transients(draw):
     return draw.pick(ops.Add(), ops.Add(), ops.Sub())(a, b, out=draw.out(sum(scales)))
 
 
+@family(8)
+def add_of_coarse_steps(draw):
+    shape = draw.image_shape()
+    scales = draw.pick(0.3, 0.6, 1, 3), draw.pick(0.5, 0.99, 1.19, 1.21, 2)
+    a, b = (ops.Reverse([0])(draw.input(shape, scale, 128)) for scale in scales)
+    return draw.pick(ops.Add(), ops.Sub())(a, b, out=draw.spec(sum(scales) * 0.9, 128))
+
+
 @family(6)
 def add_with_gain(draw):
     """A sum so much finer than its terms that no core's adder takes it."""
@@ -306,7 +314,7 @@ def resize_nearest(draw):
     return _resize(draw, "nearest_neighbor")
 
 
-@family(8)
+@family(16)
 def resize_bilinear(draw):
     return _resize(draw, "bilinear")
 

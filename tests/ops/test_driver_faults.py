@@ -137,6 +137,10 @@ FAULTS = {
         lambda x: ops.Abs()(convolved(x, (3, 3)), out=wide(x)),
         lambda x: np.abs(convolved_reference(x, (3, 3)).clip(-26.2, 24.8)),  # wide's range
     ),
+    "bilinear resize by 5, with half pixels": (
+        lambda x: ops.Resize("bilinear", 5, half_pixel_centers=True)(x),
+        lambda x: onnx_op("Resize", mode="linear")(x, None, np.float32([1, 1, 5, 5])),
+    ),
     "bilinear resize of a batch": (
         lambda x: ops.Resize("bilinear", 2, align_corners=True)(x),
         lambda x: onnx_op("Resize", mode="linear", coordinate_transformation_mode="align_corners")(

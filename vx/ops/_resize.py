@@ -20,6 +20,8 @@ from vx.ops._pool import Pool2d
 from vx.ops._shape import Reshape, reshaped_result
 from vx.ops._window import require_addressable
 
+_SAME_SCALE = 1.1e-5  # ovxlib takes scales within 1e-5 of each other for one
+
 
 class Resize(DirectMapOp):
     """Resample `x` (W, H, C, N) by `factor`, rounding down, or to the target size if that is 0.
@@ -70,6 +72,8 @@ class Resize(DirectMapOp):
             DataConvert()(x, out=y)
         elif x.datatype is not y.datatype:  # the driver accepts some of these, then fails to verify
             through_float32(self, inputs, outputs, also={x.datatype, y.datatype})
+        elif not is_nearest and self._misreads_columns(x.spec, y.spec):
+            through_float32(self, inputs, outputs, also={x.datatype})
         elif x.shape[3] > 1 and not is_nearest:  # a bilinear shader misplaces later images
             with reshaped_result(y, (*y.shape[:2], math.prod(y.shape[2:]), 1)) as planes:
                 self(Reshape((*x.shape[:2], -1, 1))(x), out=planes)
@@ -84,6 +88,15 @@ class Resize(DirectMapOp):
             "align_corners": self.align_corners,
             "half_pixel_centers": self.half_pixel_centers,
         }
+
+    def _misreads_columns(self, x: TensorSpec, y: TensorSpec) -> bool:
+        """Whether ovxlib picks its fast 8-bit shader for widening, which half pixels break."""
+        factors = {after / before for before, after in zip(x.shape[:2], y.shape, strict=False)}
+        has_own_shader = factors in ({2}, {3}, {4}, {8}) and not self.align_corners
+        is_affine = x.datatype.bits == 8 and not (x.quantization and x.quantization.fl is not None)
+        keeps_steps = x.zero_point == y.zero_point and abs(x.scale - y.scale) < _SAME_SCALE
+        widens = self.half_pixel_centers and y.shape[0] > x.shape[0]
+        return widens and is_affine and keeps_steps and not has_own_shader
 
     def _average_areas(self, x: Tensor, y: Tensor) -> bool:
         if x.shape[0] % y.shape[0] == x.shape[1] % y.shape[1] == 0:
