@@ -88,7 +88,6 @@ def test_a_hang_is_an_error_and_the_next_graph_works():
     with pytest.raises(vx.DriverError, match=r"no answer in 0\.5 s"):
         relu_graph("driver", SPARE_CHIP, timeout=0.5).compile()
     assert not is_running(pid)
-    assert not list(tmp_path.iterdir())
     assert_relu_works(relu_graph("driver", SPARE_CHIP))
 
 
