@@ -5,28 +5,36 @@ and in some cases then fails or is wrong. It does so only across a virtual tenso
 input is given memory of its own.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from vx._core.program import Node, Value
 from vx._core.types import TensorAttribute
+from vx._passes.patterns import (
+    WEIGHTED,
+    Writers,
+    activation_bounds,
+    find_writers,
+    is_average_pool,
+    is_idle_relu,
+    is_max_pool,
+    is_relabelling,
+    real_range,
+    source_of,
+    with_own_memory,
+)
 from vx.ops._folding import MAX_SIZE
 
 _RECTIFIERS = ("RELU", "LEAKY_RELU")
 
-_Writers = Mapping[Value | None, Node]
-
 
 def find_fences(nodes: Sequence[Node]) -> dict[Value, Value]:
     """The values that must not be virtual, each with the one to use in its place."""
-    return {
-        value: replace(value, spec=replace(value.spec, attr=TensorAttribute.VARIABLE))
-        for value in _misfused_inputs(nodes)
-    }
+    return {value: with_own_memory(value) for value in _misfused_inputs(nodes)}
 
 
 def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
-    writers: _Writers = {value: node for node in nodes for value in node.outputs if value}
+    writers = find_writers(nodes)
+    joined = {value for node in nodes if node.kind == "CONCAT" for value in node.inputs}
     reshaped_out = _find_reshaped_out(nodes)
     return [
         node.input(0)
@@ -36,49 +44,88 @@ def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
         or _may_absorb_abs(node, writers)
         or _misplaces_activation(node, writers, reshaped_out)
         or _loses_stride(node, writers)
+        or _loses_clamp(node, writers)
+        or _absorbs_pad(node, writers)
+        or (is_idle_relu(node) and node.input(0) in joined)
+        or _misplaces_slopes(node, writers)
+        or _merges_shuffles(node, writers)
+        or _is_barrier(node)
     ]
 
 
-def _may_absorb_abs(node: Node, writers: _Writers) -> bool:
+def _loses_clamp(node: Node, writers: Writers) -> bool:
+    """Whether a layer whose range is its activation would round straight to a wider range."""
+    if node.kind != "DATACONVERT" or node.input(0).spec.datatype != node.output.spec.datatype:
+        return False
+    source = source_of(node, writers, across=lambda x: is_relabelling(x) or is_max_pool(x))
+    if source is None or not _runs_as_convolution(source):
+        return False
+    bounds, (low, high) = activation_bounds(source.output), real_range(node.output)
+    return bounds is not None and (low < bounds[0] or high > bounds[1])
+
+
+def _absorbs_pad(node: Node, writers: Writers) -> bool:
+    """The driver transposes a batch for a FullyConnected, and takes a Pad into that."""
+    if node.kind != "FCL2" or node.output.spec.shape[-1] == 1:
+        return False
+    source = source_of(node, writers, across=is_relabelling)
+    return source is not None and source.kind in ("PAD", "PAD2") and source.output.spec.rank == 4
+
+
+def _misplaces_slopes(node: Node, writers: Writers) -> bool:
+    """Some chips take a Prelu into a convolution even though the channels have moved since."""
+    moves = ("PERMUTE", "RESHAPE2")
+    if node.kind != "PRELU" or writers[node.input(0)].kind not in moves:
+        return False
+    source = source_of(node, writers, across=lambda x: x.kind in moves)
+    return source is not None and _runs_as_convolution(source)
+
+
+def _merges_shuffles(node: Node, writers: Writers) -> bool:
+    """The driver makes a stride by a shuffle of its own, and some chips confuse the two."""
+    if node.kind not in ("CONV2D", "GROUPED_CONV2D") or max(node.params["stride"]) == 1:
+        return False
+    source = source_of(node, writers, across=is_relabelling)
+    return source is not None and source.kind == "SPACE2DEPTH"
+
+
+def _runs_as_convolution(node: Node) -> bool:
+    return node.kind in (*WEIGHTED, "ADD", "REDUCE") or is_average_pool(node)
+
+
+def _is_barrier(node: Node) -> bool:
+    return node.kind == "DATACONVERT" and node.output.spec.attr is TensorAttribute.VARIABLE
+
+
+def _may_absorb_abs(node: Node, writers: Writers) -> bool:
     """Some chips get an Abs wrong as part of a convolution, and many ops run as one."""
-    source = _source(node, writers, across=_is_short_reshape) if node.kind == "ABS" else None
+    source = source_of(node, writers, across=_is_short_reshape) if node.kind == "ABS" else None
     return source is not None and not _is_reshape(source)
 
 
-def _misplaces_activation(node: Node, writers: _Writers, reshaped_out: set[Value]) -> bool:
+def _misplaces_activation(node: Node, writers: Writers, reshaped_out: set[Value]) -> bool:
     """Whether the driver would move `node` back across a reshape, and go wrong."""
     if not _is_reshape(writers[node.input(0)]):
         return False
-    source = _source(node, writers, across=_is_reshape)
+    source = source_of(node, writers, across=_is_reshape)
     if source is None:
         return False
     if source.kind == "CONV3D":
         return len(node.inputs) == 1 and _keeps_shape(node)  # it corrupts its memory
     # It leaves the result unwritten.
     return node.kind in _RECTIFIERS and (
-        _is_max_pool(source) or (source.kind == "CONV2D" and node.output in reshaped_out)
+        is_max_pool(source) or (source.kind == "CONV2D" and node.output in reshaped_out)
     )
 
 
-def _loses_stride(node: Node, writers: _Writers) -> bool:
+def _loses_stride(node: Node, writers: Writers) -> bool:
     """Whether a max pool would join a convolution or average pool whose stride is 2."""
-    if not _is_max_pool(node) or tuple(node.params["ksize"]) != tuple(node.params["stride"]):
+    if not is_max_pool(node) or tuple(node.params["ksize"]) != tuple(node.params["stride"]):
         return False
-    source = _source(node, writers, across=_keeps_shape)
-    if source is None or source.kind not in ("CONV2D", "POOL") or _is_max_pool(source):
+    source = source_of(node, writers, across=_keeps_shape)
+    if source is None or source.kind not in ("CONV2D", "POOL") or is_max_pool(source):
         return False
     return tuple(source.params["stride"]) == (2, 2)
-
-
-def _source(node: Node, writers: _Writers, across: Callable[[Node], bool]) -> Node | None:
-    """The nearest node before `node` that is not one to look `across`."""
-    while True:
-        variables = [value for value in node.inputs if value and value.data is None]
-        if len(variables) != 1 or variables[0] not in writers:
-            return None
-        node = writers[variables[0]]
-        if not across(node):
-            return node
 
 
 def _find_reshaped_out(nodes: Sequence[Node]) -> set[Value]:
@@ -106,7 +153,3 @@ def _is_reshape(node: Node) -> bool:
 def _is_short_reshape(node: Node) -> bool:
     """A fence can make a reshape a copy, which the driver gets wrong on a long axis."""
     return _is_reshape(node) and max(node.input(0).spec.shape) <= MAX_SIZE
-
-
-def _is_max_pool(node: Node) -> bool:
-    return node.kind == "POOL" and node.params["type"] == "VX_NN_POOLING_MAX"

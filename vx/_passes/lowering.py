@@ -12,6 +12,7 @@ from vx._core.program import Node, Program, Value
 from vx._core.schedule import find_writers, schedule
 from vx._core.tensor import Tensor
 from vx._core.types import Perm, TensorAttribute
+from vx._passes.barriers import insert_barriers
 from vx._passes.check import check
 from vx._passes.fences import find_fences
 from vx._passes.fit import fit
@@ -19,6 +20,7 @@ from vx._passes.layout import rearrange
 from vx._passes.pads import keep_pads_apart
 from vx._passes.rectifiers import rectify_first
 from vx._passes.round_trips import keep_round_trips
+from vx._passes.strides import stride_by_slicing
 from vx._passes.type_rules import check_types, find_refused
 from vx.ops._detours import through_float32
 
@@ -59,7 +61,8 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
             lowering.adopt(twins[tensor], role)
     for op in order:
         lowering.add(op)
-    lowering.nodes = keep_pads_apart(rectify_first(lowering.nodes))
+    for steer in (stride_by_slicing, rectify_first, keep_pads_apart, insert_barriers):
+        lowering.nodes = steer(lowering.nodes)
     lowering.substitute(find_fences(lowering.nodes))
 
     outputs = {

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from vx._core.errors import UnsupportedError
 from vx._core.program import Node, Value
-from vx._core.types import Shape
+from vx._passes.patterns import transient_like
 from vx.ops import Reshape
 from vx.ops._folding import MAX_SIZE
 
@@ -52,17 +52,13 @@ def _on_three_axes(pad: Node) -> list[Node]:
             f"{pad.label}: before this window the driver pads up to {MAX_SIZE:,} planes, and "
             f"channels times batch is {planes:,}; use a smaller batch"
         )
-    flat_x, flat_y = (_like(value, (*value.spec.shape[:2], planes)) for value in (x, y))
+    flat_x, flat_y = (transient_like(value, (*value.spec.shape[:2], planes)) for value in (x, y))
     params = {**pad.params, "dim_num": 3} | {side: pad.params[side][:3] for side in _SIDES}
     return [
         _reshape(x, flat_x, pad.label),
         replace(pad, params=params, inputs=(flat_x,), outputs=(flat_y,)),
-        _reshape(flat_y, _like(y, y.spec.shape), pad.label),
+        _reshape(flat_y, transient_like(y, y.spec.shape), pad.label),
     ]
-
-
-def _like(value: Value, shape: Shape) -> Value:
-    return Value(value.name, replace(value.spec.as_transient_spec(), shape=shape))
 
 
 def _reshape(x: Value, y: Value, label: str) -> Node:

@@ -1,0 +1,102 @@
+"""Part two ops that the driver merges wrongly, whatever memory lies between them.
+
+x ─ CONV2D ─ ADD ─ y     becomes     x ─ CONV2D ─ DATACONVERT ─ ADD ─ y
+
+The driver drops such a copy unless it has memory of its own at both ends.
+"""
+
+import math
+from collections.abc import Sequence
+
+from vx._core.program import Node, Value
+from vx._core.types import Shape, TensorAttribute
+from vx._passes.patterns import (
+    WEIGHTED,
+    Writers,
+    activation_bounds,
+    copy,
+    find_writers,
+    is_average_pool,
+    is_idle_relu,
+    is_relabelling,
+    source_of,
+    with_own_memory,
+)
+from vx.ops._folding import fits
+
+_ON_CORE = (*WEIGHTED, "GROUPED_CONV2D", "POOL")
+
+
+def insert_barriers(nodes: Sequence[Node]) -> list[Node]:
+    """`find_fences` then gives each copy's input its memory."""
+    writers = find_writers(nodes)
+    result = []
+    for node in nodes:
+        merges = _misplaces_constant(node, writers) or _merges_averages(node, writers)
+        apart = {
+            x: with_own_memory(x)
+            for x in node.inputs
+            if x and x in writers and (merges or _loses_output(node, x, writers))
+        }
+        result += [copy(x, y, node.label) for x, y in apart.items()]
+        result.append(node.with_values(apart) if apart else node)
+    return result
+
+
+def _misplaces_constant(node: Node, writers: Writers) -> bool:
+    """Whether a constant would go into a bias from another axis, or from beyond an activation."""
+    source = source_of(node, writers, across=is_relabelling) if node.kind == "ADD" else None
+    if source is None or source.kind not in WEIGHTED:
+        return False
+    constant = next(x.spec for x in node.inputs if x and x.data is not None)
+    shape = source.output.spec.shape
+    axis = 0 if source.kind == "FCL2" else len(shape) - 2
+    if constant.size not in (1, shape[axis]):
+        return False
+    is_bias = constant.size == 1 or (
+        _pitch(constant.shape, node.output.spec.shape) == math.prod(shape[:axis])
+    )
+    return not is_bias or activation_bounds(source.output) is not None
+
+
+def _pitch(vector: Shape, shape: Shape) -> int | None:
+    """How far apart in a tensor of `shape` the elements lie that meet neighbours in `vector`."""
+    axes = [axis for axis, size in enumerate(vector) if size > 1]
+    return math.prod(shape[: axes[0]]) if len(axes) == 1 else None
+
+
+def _merges_averages(node: Node, writers: Writers) -> bool:
+    """As one window, pools that skip padding weigh the edges differently."""
+    source = source_of(node, writers, across=is_relabelling) if is_average_pool(node) else None
+    return source is not None and is_average_pool(source) and any(map(_skips, (source, node)))
+
+
+def _skips(pool: Node) -> bool:
+    return pool.params["type"] == "VX_NN_POOLING_AVG_ANDROID" and any(pool.params["pad"])
+
+
+def _loses_output(reader: Node, x: Value, writers: Writers) -> bool:
+    """Whether `x` is one of the graph's outputs, which the driver would fuse away unwritten."""
+    is_output = False
+    while x in writers and fits(x.spec.shape):
+        is_output |= x.spec.attr is TensorAttribute.OUTPUT
+        if not is_relabelling(writers[x]):
+            return is_output and _takes_over(reader, writers[x])
+        x = writers[x].input(0)
+    return is_output and x not in writers and _takes_views(reader)
+
+
+def _takes_over(reader: Node, writer: Node) -> bool:
+    if is_idle_relu(reader):
+        return True
+    if writer.kind == "STRIDED_SLICE":
+        return _takes_views(reader)
+    if writer.kind in ("PAD", "PAD2"):
+        return reader.kind in _ON_CORE
+    if reader.kind in ("ADD", "SUBTRACT"):
+        return writer.kind in (*_ON_CORE, "MULTIPLY")
+    return is_average_pool(writer) and is_average_pool(reader)
+
+
+def _takes_views(node: Node) -> bool:
+    return node.kind in (*_ON_CORE, "ADD", "SUBTRACT") or is_idle_relu(node)

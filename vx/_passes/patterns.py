@@ -1,0 +1,83 @@
+"""What the passes that steer round the driver's fusions have in common."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from vx._core.program import Node, Value
+from vx._core.spec import same_encoding
+from vx._core.types import Shape, TensorAttribute
+from vx.ops import DataConvert
+
+WEIGHTED = ("CONV2D", "FCL2", "DECONVOLUTION", "CONV3D")
+
+Writers: TypeAlias = Mapping[Value | None, Node]
+
+
+def find_writers(nodes: Sequence[Node]) -> Writers:
+    return {value: node for node in nodes for value in node.outputs if value}
+
+
+def source_of(node: Node, writers: Writers, across: Callable[[Node], bool]) -> Node | None:
+    """The nearest node before `node` that is not one to look `across`."""
+    while True:
+        variables = [value for value in node.inputs if value and value.data is None]
+        if len(variables) != 1 or variables[0] not in writers:
+            return None
+        node = writers[variables[0]]
+        if not across(node):
+            return node
+
+
+def is_relabelling(node: Node) -> bool:
+    """Whether no byte moves or changes, so that the driver may drop the node."""
+    if node.kind not in ("RESHAPE2", "PERMUTE", "DATACONVERT", "STRIDED_SLICE", "CONCAT", "PAD"):
+        return False
+    x, y = node.input(0).spec, node.output.spec
+    if node.kind == "PERMUTE":
+        moved = [axis for axis in node.params["perm"] if x.shape[axis] > 1]
+        return moved == sorted(moved)
+    return x.size == y.size and same_encoding(x, y)
+
+
+def is_average_pool(node: Node) -> bool:
+    return node.kind == "POOL" and "AVG" in node.params["type"]
+
+
+def is_max_pool(node: Node) -> bool:
+    return node.kind == "POOL" and node.params["type"] == "VX_NN_POOLING_MAX"
+
+
+def is_idle_relu(node: Node) -> bool:
+    """Whether its input's range has nothing below zero, so that the driver may drop it."""
+    return node.kind == "RELU" and real_range(node.input(0))[0] == 0
+
+
+def real_range(value: Value) -> tuple[float, float]:
+    spec = value.spec
+    if not spec.quantization:
+        return -math.inf, math.inf
+    least, most = spec.datatype.limits
+    return (least - spec.zero_point) * spec.scale, (most - spec.zero_point) * spec.scale
+
+
+def activation_bounds(value: Value) -> tuple[float, float] | None:
+    """The bounds of the Relu, Relu6 or Relu1 that a quantized model leaves to this range."""
+    low, high = real_range(value)
+    step = value.spec.scale
+    if low == 0:
+        return 0, high if abs(high - 6) <= step else math.inf
+    return (low, high) if max(abs(low + 1), abs(high - 1)) <= step else None
+
+
+def with_own_memory(value: Value) -> Value:
+    return replace(value, spec=replace(value.spec, attr=TensorAttribute.VARIABLE))
+
+
+def transient_like(value: Value, shape: Shape) -> Value:
+    return Value(value.name, replace(value.spec.as_transient_spec(), shape=shape))
+
+
+def copy(x: Value, y: Value, label: str) -> Node:
+    return Node(DataConvert.kind, DataConvert.member, {}, (x,), (y,), label)
