@@ -249,8 +249,7 @@ def with_constant(op):
 
 def concat(chain, x):
     axis = chain.pick(*range(len(x.shape)), *[max(len(x.shape) - 2, 0)] * 3)
-    parts = chain.pick(tuple, reversed)([x, chain.partner(x)])
-    parts = list(parts)
+    parts = [x, chain.partner(x)][:: chain.pick(1, -1)]
     widest = max(parts, key=lambda part: part.spec.scale)
     return chain.compute(ops.Concat(axis), *parts, gains=[part is widest for part in parts])
 

@@ -62,6 +62,85 @@ def in_3d_reference(x):
     return convolved_reference(x.reshape(2, 3, 4, 4, 5), (3, 2, 2))
 
 
+def first_image(x):
+    """Some fusions are made only without a batch."""
+    return ops.Slice(4, (0,) * 4, (*x.shape[:3], 1))(x)
+
+
+def rectified(x):
+    """A convolution whose range is its Relu, as in a quantized model."""
+    steps = vx.Quantization.asymmetric(0.1, x.datatype.limits[0])
+    return ops.Conv2d()(x, weights(x, dense_kernel((3, 3)), PER_TENSOR), out=steps)
+
+
+def rectified_reference(x):
+    return convolved_reference(x, (3, 3)).clip(0, 25.5)
+
+
+def constant(x, real):
+    spec = vx.TensorSpec(x.datatype, real.shape[::-1], "constant", wide(x))
+    return x.graph.create_tensor(spec, spec.quantize(real))
+
+
+def mixed(x, stride=(1, 1)):
+    """A 1x1 convolution of small gain, which takes any number of channels."""
+    kernel = weights(x, mixing_kernel(x.shape[2]), PER_TENSOR)
+    return ops.Conv2d(stride=stride)(x, kernel, out=wide(x))
+
+
+def mixed_reference(x, strides=(1, 1)):
+    return onnx_op("Conv", strides=strides)(x, mixing_kernel(x.shape[1]) * 0.005)
+
+
+def mixing_kernel(depth):
+    return np.random.default_rng(3).integers(-60, 61, (4, depth, 1, 1), np.int8)
+
+
+def grouped(x, stride=(1, 1)):
+    kernel = weights(x, GROUPED_KERNEL[:, : x.shape[2] // 2], PER_TENSOR)
+    return ops.GroupedConv2d(strides=stride, group_number=2)(x, kernel, out=wide(x))
+
+
+def grouped_reference(x, **attributes):
+    return onnx_op("Conv", group=2, **attributes)(x, GROUPED_KERNEL[:, : x.shape[1] // 2] * 0.005)
+
+
+def dense(x):
+    return ops.FullyConnected()(x, weights(x, MATRIX, PER_TENSOR), out=wide(x))
+
+
+def prelu(x):
+    steps = vx.Quantization.asymmetric(0.1, x.datatype.limits[0])
+    spec = vx.TensorSpec(x.datatype, SLOPES.shape, "constant", steps)
+    return ops.Prelu(2)(x, x.graph.create_tensor(spec, spec.quantize(SLOPES)), out=wide(x))
+
+
+def prelu_reference(x):
+    return np.where(x > 0, x, x * SLOPES[:, None, None])
+
+
+def sum_and_difference(x):
+    a, b = MAX_POOL(x), MAX_POOL(ops.Relu()(x))
+    return ops.Sub()(ops.Add()(a, b, out=HALVED[x.datatype.value]), b, out=wide(x))
+
+
+def average(kind, size, stride, padding="valid"):
+    return ops.Pool2d(kind, padding, (size, size), (stride, stride))
+
+
+def average_reference(size, stride, **attributes):
+    return onnx_op("AveragePool", kernel_shape=[size] * 2, strides=[stride] * 2, **attributes)
+
+
+BIASES = np.float32([-8, -3, 2, 6])
+SLOPES = np.arange(1, 9, dtype=np.float32) / 10
+MATRIX = np.random.default_rng(4).integers(-127, 128, (5, 12), np.int8)
+GROUPED_KERNEL = np.random.default_rng(5).integers(-50, 51, (4, 3, 3, 3), np.int8)
+HALVED = {
+    "uint8": vx.Quantization.asymmetric(0.12, 148),
+    "int8": vx.Quantization.asymmetric(0.12, 20),
+}
+"""A coarser scale, with the input's zero point."""
 MAX_POOL = ops.Pool2d("max", ksize=[2, 2], stride=[2, 2])
 max_pool_reference = onnx_op("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
 PER_TENSOR = vx.Quantization.asymmetric(0.005)
@@ -137,6 +216,56 @@ FAULTS = {
         lambda x: ops.Abs()(convolved(x, (3, 3)), out=wide(x)),
         lambda x: np.abs(convolved_reference(x, (3, 3)).clip(-26.2, 24.8)),  # wide's range
     ),
+    "range as Relu, constant Add": (
+        lambda x: ops.Add()(rectified(x), constant(x, BIASES.reshape(1, 4, 1, 1)), out=wide(x)),
+        lambda x: rectified_reference(x) + BIASES[:, None, None],
+    ),
+    "range as Relu, DataConvert": (
+        lambda x: ops.DataConvert()(rectified(x), out=wide(x)),
+        rectified_reference,
+    ),
+    "convolution, reshape, constant Add along another axis": (
+        lambda x: ops.Add()(ops.Reshape((4, -1))(mixed(x)), constant(x, BIASES), out=wide(x)),
+        lambda x: mixed_reference(x).reshape(-1, 4) + BIASES,
+    ),
+    "pad, FullyConnected": (lambda x: dense(PAD(x)), lambda x: padded(x) @ MATRIX.T * 0.005),
+    "two average pools that skip padding": (
+        lambda x: average("avg_android", 2, 2)(average("avg_android", 3, 3, "same")(x)),
+        lambda x: average_reference(2, 2)(average_reference(3, 3, auto_pad="SAME_UPPER")(x)),
+    ),
+    "average pool, reshape, 1x1 convolution": (
+        lambda x: mixed(ops.Reshape((80, 1, 3, 2))(average("avg", 3, 1, "same")(x))),
+        lambda x: mixed_reference(
+            average_reference(3, 1, pads=[1] * 4, count_include_pad=1)(x).reshape(2, 3, 1, 80)
+        ),
+    ),
+    "average pool of one element": (
+        lambda x: average("avg", 1, 1)(ops.Slice(4, (0,) * 4, (1,) * 4)(x)),
+        lambda x: x[:1, :1, :1, :1],
+    ),
+    "Relu of nothing negative, Concat": (
+        lambda x: ops.Concat(2)(ops.Relu()(y := rectified(first_image(x))), y),
+        lambda x: np.tile(rectified_reference(x[:1]), (1, 2, 1, 1)),
+    ),
+    "convolution, transpose, Prelu on t527": (
+        lambda x: prelu(ops.Transpose((0, 2, 1, 3))(mixed(x))),
+        lambda x: prelu_reference(mixed_reference(x).swapaxes(1, 2)),
+    ),
+    "SpaceToDepth, stride 2 on t527": (
+        lambda x: mixed(ops.SpaceToDepth((2, 2))(first_image(x)), (2, 2)),
+        lambda x: mixed_reference(onnx_op("SpaceToDepth", blocksize=2)(x[:1]), (2, 2)),
+    ),
+    "1x1 pool of stride 2, convolutions on t527": (
+        lambda x: mixed(
+            convolved(ops.Pool2d("max", ksize=[1, 1], stride=[2, 2])(first_image(x)), (3, 3))
+        ),
+        lambda x: mixed_reference(convolved_reference(x[:1, :, ::2, ::2], (3, 3))),
+    ),
+    "groups, strides 1 and 2 on t527": (
+        lambda x: mixed(grouped(mixed(first_image(x)), (1, 2))),
+        lambda x: mixed_reference(grouped_reference(mixed_reference(x[:1]), strides=[2, 1])),
+    ),
+    "Add and Sub with one zero point on t527": (sum_and_difference, max_pool_reference),
     "bilinear resize of a batch": (
         lambda x: ops.Resize("bilinear", 2, align_corners=True)(x),
         lambda x: onnx_op("Resize", mode="linear", coordinate_transformation_mode="align_corners")(
@@ -160,6 +289,60 @@ def test_the_result_is_the_definitions(backend, fault, datatype):
         (result,) = graph(data)
     expected = y.spec.quantize(reference(x.spec.dequantize(data)))
     np.testing.assert_allclose(np.int32(result), expected, atol=1)
+
+
+def plus_biases(x):
+    return ops.Add()(x, constant(x, BIASES.reshape(1, 4, 1, 1)), out=wide(x))
+
+
+def times_biases(x):
+    return ops.Multiply()(y := mixed(x), constant(y, BIASES.reshape(1, 4, 1, 1)), out=wide(x))
+
+
+READ_OUTPUTS = {
+    "reshape, convolution": (ops.Reshape((8, 10, 3, 1)), mixed),
+    "slice, convolution": (ops.Slice(4, (1, 0, 0, 0), (8, 8, 3, 1)), mixed),
+    "slice, Add on t527": (
+        ops.Slice(4, (0, 0, 1, 0), (10, 8, 2, 1)),
+        lambda x: ops.Add()(x, ops.Relu()(x), out=wide(x)),
+    ),
+    "pad, convolution": (PAD, lambda x: convolved(x, (3, 3))),
+    "convolution, constant Add": (mixed, plus_biases),
+    "constant Multiply, constant Add": (times_biases, plus_biases),
+    "convolution, Add on t527": (mixed, lambda x: ops.Add()(x, add_like(x), out=wide(x))),
+    "range as Relu, Relu on t527": (lambda x: MAX_POOL(rectified(x)), ops.Relu()),
+    "two average pools": (average("avg", 2, 2), average("avg", 2, 2)),
+    "average pool, 1x1 convolution": (average("avg", 3, 1, "same"), mixed),
+    "Concat, groups": (lambda x: ops.Concat(2)(x, ops.Relu()(x)), grouped),
+}
+
+
+def add_like(x):
+    return add_input(x.graph, x.shape, x.datatype, x.quantization)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("fault", READ_OUTPUTS)
+def test_an_output_that_is_read_is_written_too(fault):
+    """In uint8, since the driver copies an int8 output, which hides the fault."""
+    first, second = READ_OUTPUTS[fault]
+    results = []
+    for backend in ("sim", "driver"):
+        with vx.Context(backend, fault.partition(" on ")[2] or "imx8mp").create_graph() as graph:
+            x = add_input(graph, (10, 8, 3, 1), "uint8", vx.Quantization.asymmetric(0.05, 148))
+            graph.mark_output(second(graph.mark_output(first(x))))
+            rng = np.random.default_rng(0)
+            results.append(graph(*(random_stored(rng, x.spec) for x in graph.inputs)))
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(np.int32(theirs), ours, atol=1)
+
+
+def test_a_sub_too_large_to_keep_off_the_adder_is_refused():
+    with vx.Context("sim", "t527").create_graph() as graph:
+        x = add_input(graph, (300, 300, 300, 1), "uint8", QUANT)
+        graph.mark_output(ops.Sub()(ops.Add()(x, x, out=QUANT), x, out=QUANT))
+        with pytest.raises(vx.UnsupportedError, match="sign of an Add"):
+            graph.compile()
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from vx._passes.patterns import (
     copy,
     find_writers,
     is_average_pool,
-    is_idle_relu,
+    is_pointwise,
     is_relabelling,
     source_of,
     with_own_memory,
@@ -87,16 +87,16 @@ def _loses_output(reader: Node, x: Value, writers: Writers) -> bool:
 
 
 def _takes_over(reader: Node, writer: Node) -> bool:
-    if is_idle_relu(reader):
-        return True
     if writer.kind == "STRIDED_SLICE":
         return _takes_views(reader)
     if writer.kind in ("PAD", "PAD2"):
         return reader.kind in _ON_CORE
     if reader.kind in ("ADD", "SUBTRACT"):
         return writer.kind in (*_ON_CORE, "MULTIPLY")
-    return is_average_pool(writer) and is_average_pool(reader)
+    if writer.kind == "CONCAT":
+        return reader.kind in ("GROUPED_CONV2D", "STRIDED_SLICE")
+    return is_average_pool(writer) and (is_average_pool(reader) or is_pointwise(reader))
 
 
 def _takes_views(node: Node) -> bool:
-    return node.kind in (*_ON_CORE, "ADD", "SUBTRACT") or is_idle_relu(node)
+    return node.kind in (*_ON_CORE, "ADD", "SUBTRACT")

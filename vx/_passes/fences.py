@@ -1,8 +1,8 @@
 """Keep the driver from a fusion that it gets wrong.
 
-It takes an activation or a max pool into a convolution before it, and a slice into a transposition,
-and in some cases then fails or is wrong. It does so only across a virtual tensor, so the later op's
-input is given memory of its own.
+It takes an activation, a conversion or a pool into a convolution beside it, and makes one move of
+two, and in some cases then fails or is wrong. It does so only across a virtual tensor, so the later
+op's input is given memory of its own.
 """
 
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from vx._passes.patterns import (
     activation_bounds,
     find_writers,
     is_average_pool,
-    is_idle_relu,
     is_max_pool,
+    is_pointwise,
     is_relabelling,
     real_range,
     source_of,
@@ -34,7 +34,6 @@ def find_fences(nodes: Sequence[Node]) -> dict[Value, Value]:
 
 def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
     writers = find_writers(nodes)
-    joined = {value for node in nodes if node.kind == "CONCAT" for value in node.inputs}
     reshaped_out = _find_reshaped_out(nodes)
     return [
         node.input(0)
@@ -46,7 +45,7 @@ def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
         or _loses_stride(node, writers)
         or _loses_clamp(node, writers)
         or _absorbs_pad(node, writers)
-        or (is_idle_relu(node) and node.input(0) in joined)
+        or _pools_reshaped(node, writers)
         or _misplaces_slopes(node, writers)
         or _merges_shuffles(node, writers)
         or _is_barrier(node)
@@ -87,6 +86,14 @@ def _merges_shuffles(node: Node, writers: Writers) -> bool:
         return False
     source = source_of(node, writers, across=is_relabelling)
     return source is not None and source.kind == "SPACE2DEPTH"
+
+
+def _pools_reshaped(node: Node, writers: Writers) -> bool:
+    """The driver makes one convolution of an average pool and a 1x1, and overlooks a reshape."""
+    source = source_of(node, writers, across=is_relabelling) if is_pointwise(node) else None
+    if source is None or not is_average_pool(source):
+        return False
+    return source.output.spec.shape != node.input(0).spec.shape
 
 
 def _runs_as_convolution(node: Node) -> bool:

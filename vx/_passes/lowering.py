@@ -10,15 +10,17 @@ from vx._core.inference import infer_outputs, signature, specs_of
 from vx._core.operation import CompositeOp, DirectMapOp, HostOp, Operation
 from vx._core.program import Node, Program, Value
 from vx._core.schedule import find_writers, schedule
+from vx._core.targets import find_target
 from vx._core.tensor import Tensor
 from vx._core.types import Perm, TensorAttribute
 from vx._passes.barriers import insert_barriers
 from vx._passes.check import check
+from vx._passes.differences import keep_signs
 from vx._passes.fences import find_fences
 from vx._passes.fit import fit
 from vx._passes.layout import rearrange
 from vx._passes.pads import keep_pads_apart
-from vx._passes.rectifiers import rectify_first
+from vx._passes.rectifiers import rectify_first, replace_idle_relus
 from vx._passes.round_trips import keep_round_trips
 from vx._passes.strides import stride_by_slicing
 from vx._passes.type_rules import check_types, find_refused
@@ -26,6 +28,7 @@ from vx.ops._detours import through_float32
 
 _MAX_DRIVER_RANK = 6
 _DEEPEST_EXPANSION = 200
+_STEERING = (replace_idle_relus, stride_by_slicing, rectify_first, keep_pads_apart, insert_barriers)
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,9 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
             lowering.adopt(twins[tensor], role)
     for op in order:
         lowering.add(op)
-    for steer in (stride_by_slicing, rectify_first, keep_pads_apart, insert_barriers):
+    if find_target(graph.context.target).adds_on_core:
+        lowering.nodes = keep_signs(lowering.nodes)
+    for steer in _STEERING:
         lowering.nodes = steer(lowering.nodes)
     lowering.substitute(find_fences(lowering.nodes))
 

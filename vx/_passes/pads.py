@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vx._core.errors import UnsupportedError
-from vx._core.program import Node, Value
-from vx._passes.patterns import transient_like
-from vx.ops import Reshape
+from vx._core.program import Node
+from vx._passes.patterns import reshape, transient_like
 from vx.ops._folding import MAX_SIZE
 
 _SKIP_PADDING = ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
@@ -55,12 +54,7 @@ def _on_three_axes(pad: Node) -> list[Node]:
     flat_x, flat_y = (transient_like(value, (*value.spec.shape[:2], planes)) for value in (x, y))
     params = {**pad.params, "dim_num": 3} | {side: pad.params[side][:3] for side in _SIDES}
     return [
-        _reshape(x, flat_x, pad.label),
+        reshape(x, flat_x, pad.label),
         replace(pad, params=params, inputs=(flat_x,), outputs=(flat_y,)),
-        _reshape(flat_y, transient_like(y, y.spec.shape), pad.label),
+        reshape(flat_y, transient_like(y, y.spec.shape), pad.label),
     ]
-
-
-def _reshape(x: Value, y: Value, label: str) -> Node:
-    params = Reshape(y.spec.shape).nn_param(x.spec)
-    return Node(Reshape.kind, Reshape.member, params, (x,), (y,), label)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from vx._core.program import Node, Value
 from vx._core.spec import same_encoding
 from vx._core.types import Shape, TensorAttribute
-from vx.ops import DataConvert
+from vx.ops import DataConvert, Reshape
 
 WEIGHTED = ("CONV2D", "FCL2", "DECONVOLUTION", "CONV3D")
 
@@ -49,9 +49,8 @@ def is_max_pool(node: Node) -> bool:
     return node.kind == "POOL" and node.params["type"] == "VX_NN_POOLING_MAX"
 
 
-def is_idle_relu(node: Node) -> bool:
-    """Whether its input's range has nothing below zero, so that the driver may drop it."""
-    return node.kind == "RELU" and real_range(node.input(0))[0] == 0
+def is_pointwise(node: Node) -> bool:
+    return node.kind == "CONV2D" and max(node.params["ksize"]) == 1
 
 
 def real_range(value: Value) -> tuple[float, float]:
@@ -81,3 +80,8 @@ def transient_like(value: Value, shape: Shape) -> Value:
 
 def copy(x: Value, y: Value, label: str) -> Node:
     return Node(DataConvert.kind, DataConvert.member, {}, (x,), (y,), label)
+
+
+def reshape(x: Value, y: Value, label: str) -> Node:
+    params = Reshape(y.spec.shape).nn_param(x.spec)
+    return Node(Reshape.kind, Reshape.member, params, (x,), (y,), label)

@@ -10,10 +10,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from vx._core.program import Node, Value
+from vx._core.spec import same_encoding
+from vx._passes.patterns import copy, real_range
 
 _RECTIFIERS = ("RELU", "LEAKY_RELU", "ABS")
 _SHUFFLES = ("PERMUTE", "DEPTH2SPACE")
 _MOVES = (*_SHUFFLES, "RESHAPE2")
+
+
+def replace_idle_relus(nodes: Sequence[Node]) -> list[Node]:
+    """The driver drops a Relu that can change nothing, and may leave its input unwritten."""
+    return [
+        copy(node.input(0), node.output, node.label) if _is_idle_relu(node) else node
+        for node in nodes
+    ]
+
+
+def _is_idle_relu(node: Node) -> bool:
+    if node.kind != "RELU":
+        return False
+    return real_range(node.input(0))[0] == 0 and same_encoding(node.input(0).spec, node.output.spec)
 
 
 def rectify_first(nodes: Sequence[Node]) -> list[Node]:
