@@ -313,6 +313,10 @@ READ_OUTPUTS = {
     "range as Relu, Relu on t527": (lambda x: MAX_POOL(rectified(x)), ops.Relu()),
     "two average pools": (average("avg", 2, 2), average("avg", 2, 2)),
     "average pool, 1x1 convolution": (average("avg", 3, 1, "same"), mixed),
+    "transpose, Multiply by a number": (
+        lambda x: ops.Transpose((2, 0, 1, 3))(mixed(x)),
+        lambda x: ops.Multiply()(x, constant(x, np.float32([0.6])), out=wide(x)),
+    ),
     "Concat, groups": (lambda x: ops.Concat(2)(x, ops.Relu()(x)), grouped),
 }
 

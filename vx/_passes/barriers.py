@@ -91,6 +91,8 @@ def _takes_over(reader: Node, writer: Node) -> bool:
         return _takes_views(reader)
     if writer.kind in ("PAD", "PAD2"):
         return reader.kind in _ON_CORE
+    if writer.kind == "PERMUTE":
+        return reader.kind == "MULTIPLY" and any(x and x.spec.size == 1 for x in reader.inputs)
     if reader.kind in ("ADD", "SUBTRACT"):
         return writer.kind in (*_ON_CORE, "MULTIPLY")
     if writer.kind == "CONCAT":
