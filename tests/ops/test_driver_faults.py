@@ -67,6 +67,10 @@ def first_image(x):
     return ops.Slice(4, (0,) * 4, (*x.shape[:3], 1))(x)
 
 
+def rectified_twice(x):
+    return ops.Concat(2)(ops.Relu()(first_image(x)), ops.Relu()(first_image(x)))
+
+
 def rectified(x):
     """A convolution whose range is its Relu, as in a quantized model."""
     steps = vx.Quantization.asymmetric(0.1, x.datatype.limits[0])
@@ -247,6 +251,10 @@ FAULTS = {
         lambda x: ops.Concat(2)(ops.Relu()(y := rectified(first_image(x))), y),
         lambda x: np.tile(rectified_reference(x[:1]), (1, 2, 1, 1)),
     ),
+    "Concat, reshape, Concat of that twice": (
+        lambda x: ops.Concat(2)(y := ops.Reshape((8, 10, 6, 1))(rectified_twice(x)), y),
+        lambda x: np.tile(x[:1].clip(0).reshape(1, 3, 10, 8), (1, 4, 1, 1)),
+    ),
     "convolution, transpose, Prelu on t527": (
         lambda x: prelu(ops.Transpose((0, 2, 1, 3))(mixed(x))),
         lambda x: prelu_reference(mixed_reference(x).swapaxes(1, 2)),
@@ -299,17 +307,21 @@ def times_biases(x):
     return ops.Multiply()(y := mixed(x), constant(y, BIASES.reshape(1, 4, 1, 1)), out=wide(x))
 
 
+def add_another(x):
+    return ops.Add()(x, add_input(x.graph, x.shape, x.datatype, x.quantization), out=wide(x))
+
+
 READ_OUTPUTS = {
     "reshape, convolution": (ops.Reshape((8, 10, 3, 1)), mixed),
     "slice, convolution": (ops.Slice(4, (1, 0, 0, 0), (8, 8, 3, 1)), mixed),
     "slice, Add on t527": (
         ops.Slice(4, (0, 0, 1, 0), (10, 8, 2, 1)),
-        lambda x: ops.Add()(x, ops.Relu()(x), out=wide(x)),
+        add_another,
     ),
     "pad, convolution": (PAD, lambda x: convolved(x, (3, 3))),
     "convolution, constant Add": (mixed, plus_biases),
     "constant Multiply, constant Add": (times_biases, plus_biases),
-    "convolution, Add on t527": (mixed, lambda x: ops.Add()(x, add_like(x), out=wide(x))),
+    "convolution, Add on t527": (mixed, add_another),
     "range as Relu, Relu on t527": (lambda x: MAX_POOL(rectified(x)), ops.Relu()),
     "two average pools": (average("avg", 2, 2), average("avg", 2, 2)),
     "average pool, 1x1 convolution": (average("avg", 3, 1, "same"), mixed),
@@ -319,10 +331,6 @@ READ_OUTPUTS = {
     ),
     "Concat, groups": (lambda x: ops.Concat(2)(x, ops.Relu()(x)), grouped),
 }
-
-
-def add_like(x):
-    return add_input(x.graph, x.shape, x.datatype, x.quantization)
 
 
 @pytest.mark.emulator
@@ -339,6 +347,23 @@ def test_an_output_that_is_read_is_written_too(fault):
             results.append(graph(*(random_stored(rng, x.spec) for x in graph.inputs)))
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(np.int32(theirs), ours, atol=1)
+
+
+def test_two_layers_cut_one_tensor_into_rows(backend):
+    with vx.Context(backend).create_graph() as graph:
+        x = add_input(graph, (7, 16, 3, 2), "uint8", vx.Quantization.asymmetric(0.01, 128))
+        rng = np.random.default_rng(0)
+        kernels = [rng.integers(-127, 128, shape, np.int8) for shape in ((8, 7), (10, 336))]
+        for axis, kernel in zip((0, 2), kernels, strict=True):
+            layer = ops.FullyConnected(axis)
+            graph.mark_output(layer(x, weights(x, kernel, PER_TENSOR), out=wide(x)))
+        data = random_stored(rng, x.spec)
+        results = graph(data)
+    for y, kernel, result in zip(graph.outputs, kernels, results, strict=True):
+        rows = x.spec.dequantize(data).reshape(*result.shape[:-1], -1)
+        np.testing.assert_allclose(
+            np.int32(result), y.spec.quantize(rows @ kernel.T * 0.005), atol=1
+        )
 
 
 def test_a_sub_too_large_to_keep_off_the_adder_is_refused():

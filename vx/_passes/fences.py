@@ -29,7 +29,37 @@ _RECTIFIERS = ("RELU", "LEAKY_RELU")
 
 def find_fences(nodes: Sequence[Node]) -> dict[Value, Value]:
     """The values that must not be virtual, each with the one to use in its place."""
-    return {value: with_own_memory(value) for value in _misfused_inputs(nodes)}
+    fenced = (*_misfused_inputs(nodes), *_joined_twice(nodes), *_recut_rows(nodes))
+    return {value: with_own_memory(value) for value in fenced if value.is_transient}
+
+
+def _joined_twice(nodes: Sequence[Node]) -> list[Value]:
+    """The reshaped results of a Concat that another takes twice, and writes once."""
+    writers = find_writers(nodes)
+    found = []
+    for node in (node for node in nodes if node.kind == "CONCAT"):
+        for x in node.inputs:
+            if x and x in writers and node.inputs.count(x) > 1 and _is_short_reshape(writers[x]):
+                source = source_of(writers[x], writers, across=_is_reshape)
+                if source and source.kind in ("CONCAT", "GROUPED_CONV2D"):
+                    found.append(x)
+    return found
+
+
+def _recut_rows(nodes: Sequence[Node]) -> list[Value]:
+    """The inputs of FullyConnected layers that cut one tensor into rows of different lengths."""
+    writers = find_writers(nodes)
+    cuts: dict[Value, list[Value]] = {}
+    for node in filter(_has_rows, nodes):
+        whole = node.input(0)
+        while whole in writers and _is_reshape(writers[whole]):
+            whole = writers[whole].input(0)
+        cuts.setdefault(whole, []).append(node.input(0))
+    return [x for cut in cuts.values() if len({x.spec.shape for x in cut}) > 1 for x in cut]
+
+
+def _has_rows(node: Node) -> bool:
+    return node.kind == "FCL2" and node.output.spec.shape[-1] > 1
 
 
 def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
@@ -65,7 +95,7 @@ def _loses_clamp(node: Node, writers: Writers) -> bool:
 
 def _absorbs_pad(node: Node, writers: Writers) -> bool:
     """The driver transposes a batch for a FullyConnected, and takes a Pad into that."""
-    if node.kind != "FCL2" or node.output.spec.shape[-1] == 1:
+    if not _has_rows(node):
         return False
     source = source_of(node, writers, across=is_relabelling)
     return source is not None and source.kind in ("PAD", "PAD2") and source.output.spec.rank == 4
