@@ -32,9 +32,14 @@ class Chain:
         self.graph, self.datatype = graph, datatype
         self.rng = None
         self.feeds, self.real, self.roundings = [], {}, {}
+        self._inherited = {}
 
     def pick(self, *choices):
         return pick(self.rng, choices)
+
+    def step(self, x):
+        """A float tensor keeps the steps of the quantized ones that it comes from."""
+        return x.spec.scale if x.quantization else self._inherited.get(x, 0)
 
     def spec(self, real, least_step=0.0, margin=0.04):
         if self.datatype == "float32":
@@ -72,6 +77,7 @@ class Chain:
     def record(self, outputs, reals, inputs, roundings):
         for y, real in zip(outputs, reals, strict=True):
             self.real[y] = real
+            self._inherited[y] = max(map(self.step, inputs))
             self.roundings[y] = max(self.roundings[x] for x in inputs) + roundings
 
     def move(self, op, x, roundings=0):
@@ -86,9 +92,10 @@ class Chain:
         (real,) = self.in_float32(op, inputs)
         if rectified and self.datatype != "float32":
             real = real.clip(0)
-        step = sum(gain * x.spec.scale for gain, x in zip(gains, inputs, strict=False))
+        step = sum(gain * self.step(x) for gain, x in zip(gains, inputs, strict=False))
         y = op(*inputs, out=self.spec(real, step))
         self.record([y], [real], inputs, 1)
+        self._inherited[y] = step
         return y
 
     def weighted(self, op, x, shape, channels):
@@ -125,7 +132,8 @@ class Chain:
 
     def tolerance(self, y):
         """In stored units. One step more allows for a rounding that only one backend makes."""
-        step = 1 if y.quantization else FLOAT_STEP * max(np.abs(self.real[y]).max(), 1)
+        digits = FLOAT_STEP * max(np.abs(self.real[y]).max(), 1)
+        step = 1 if y.quantization else max(digits, self.step(y))
         return step * (self.roundings[y] + 1) if self.roundings[y] else 0
 
 
@@ -318,7 +326,7 @@ def mean(chain, x):
 
 def convert(chain, x):
     chain.datatype = chain.pick(chain.datatype, chain.datatype, "uint8", "int8", "float32")
-    return chain.compute(ops.DataConvert(), x, gains=[bool(x.quantization)])
+    return chain.compute(ops.DataConvert(), x)
 
 
 LAYERS = {

@@ -273,6 +273,14 @@ FAULTS = {
         lambda x: mixed(grouped(mixed(first_image(x)), (1, 2))),
         lambda x: mixed_reference(grouped_reference(mixed_reference(x[:1]), strides=[2, 1])),
     ),
+    "slice, residual Add on t527": (
+        lambda x: ops.Add()(
+            y := ops.Slice(4, (0, 0, 1, 0), (10, 8, 4, 1))(rectified_twice(x)),
+            mixed(y),
+            out=wide(x),
+        ),
+        lambda x: (y := np.tile(x[:1].clip(0), (1, 2, 1, 1))[:, 1:5]) + mixed_reference(y),
+    ),
     "Add and Sub with one zero point on t527": (sum_and_difference, max_pool_reference),
     "bilinear resize of a batch": (
         lambda x: ops.Resize("bilinear", 2, align_corners=True)(x),

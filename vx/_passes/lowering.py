@@ -13,9 +13,9 @@ from vx._core.schedule import find_writers, schedule
 from vx._core.targets import find_target
 from vx._core.tensor import Tensor
 from vx._core.types import Perm, TensorAttribute
+from vx._passes.adder import copy_sliced_terms, keep_signs
 from vx._passes.barriers import insert_barriers
 from vx._passes.check import check
-from vx._passes.differences import keep_signs
 from vx._passes.fences import find_fences
 from vx._passes.fit import fit
 from vx._passes.layout import rearrange
@@ -65,7 +65,7 @@ def trace(graph: Graph) -> tuple[Lowered, dict[Tensor, Location]]:
     for op in order:
         lowering.add(op)
     if find_target(graph.context.target).adds_on_core:
-        lowering.nodes = keep_signs(lowering.nodes)
+        lowering.nodes = copy_sliced_terms(keep_signs(lowering.nodes))
     for steer in _STEERING:
         lowering.nodes = steer(lowering.nodes)
     lowering.substitute(find_fences(lowering.nodes))

@@ -1,22 +1,47 @@
-"""Keep a Sub off the core's adder where the driver would confuse it with an Add.
-
-a, b ─ SUBTRACT ─ y     becomes     a, b ─ RESHAPE2 ─ SUBTRACT ─ RESHAPE2 ─ y
-
-Where the first inputs of the two share a zero point, the later takes the sign of the earlier,
-however far apart they are. The adder takes nothing on 2 axes.
-"""
+"""Steer round the faults of the adder that some chips have in their convolution core."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from vx._core.errors import UnsupportedError
-from vx._core.program import Node
-from vx._passes.patterns import reshape, transient_like
+from vx._core.program import Node, Value
+from vx._passes.patterns import (
+    copy,
+    find_writers,
+    is_relabelling,
+    reshape,
+    source_of,
+    transient_like,
+    with_own_memory,
+)
 from vx.ops._folding import MAX_SIZE, fits
 
 
+def copy_sliced_terms(nodes: Sequence[Node]) -> list[Node]:
+    """The adder misreads a slice that is a view of its tensor."""
+    writers = find_writers(nodes)
+
+    def is_sliced(x: Value) -> bool:
+        writer = writers.get(x)
+        if writer and is_relabelling(writer):
+            writer = source_of(writer, writers, across=is_relabelling)
+        return writer is not None and writer.kind == "STRIDED_SLICE"
+
+    result = []
+    for node in nodes:
+        terms = node.inputs if node.kind in ("ADD", "SUBTRACT") and _suits_adder(node) else ()
+        apart = {x: with_own_memory(x) for x in terms if x and is_sliced(x)}
+        result += [copy(x, y, node.label) for x, y in apart.items()]
+        result.append(node.with_values(apart) if apart else node)
+    return result
+
+
 def keep_signs(nodes: Sequence[Node]) -> list[Node]:
+    """Of an Add and a Sub whose first inputs share a zero point, the later takes the other's sign.
+
+    So the Sub runs on 2 axes, which the adder does not take.
+    """
     added = {_zero(node) for node in nodes if node.kind == "ADD" and _suits_adder(node)}
     result = []
     for node in nodes:
