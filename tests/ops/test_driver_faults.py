@@ -123,6 +123,11 @@ def prelu_reference(x):
     return np.where(x > 0, x, x * SLOPES[:, None, None])
 
 
+def sliced_residual(x):
+    y = ops.Slice(4, (1, 0, 1, 0), (9, 8, 4, 1))(ops.Reshape((10, 8, 6, 1))(x))
+    return ops.Add()(y, mixed(y), out=wide(x))
+
+
 def sum_and_difference(x):
     a, b = MAX_POOL(x), MAX_POOL(ops.Relu()(x))
     return ops.Sub()(ops.Add()(a, b, out=HALVED[x.datatype.value]), b, out=wide(x))
@@ -274,12 +279,8 @@ FAULTS = {
         lambda x: mixed_reference(grouped_reference(mixed_reference(x[:1]), strides=[2, 1])),
     ),
     "slice, residual Add on t527": (
-        lambda x: ops.Add()(
-            y := ops.Slice(4, (0, 0, 1, 0), (10, 8, 4, 1))(rectified_twice(x)),
-            mixed(y),
-            out=wide(x),
-        ),
-        lambda x: (y := np.tile(x[:1].clip(0), (1, 2, 1, 1))[:, 1:5]) + mixed_reference(y),
+        sliced_residual,
+        lambda x: (y := x.reshape(1, 6, 8, 10)[:, 1:5, :, 1:]) + mixed_reference(y),
     ),
     "Add and Sub with one zero point on t527": (sum_and_difference, max_pool_reference),
     "bilinear resize of a batch": (
