@@ -1,33 +1,75 @@
 """Keep the driver from a fusion that it gets wrong.
 
-It takes an activation or a max pool into a convolution before it, and a slice into a transposition,
-and in some cases then fails or is wrong. It does so only across a virtual tensor, so the later op's
-input is given memory of its own.
+It takes an activation, a conversion or a pool into a convolution beside it, and makes one move of
+two, and in some cases then fails or is wrong. It does so only across a virtual tensor, so the later
+op's input is given memory of its own.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.program import Node, Value
 from vx._core.types import TensorAttribute
+from vx._passes.patterns import (
+    WEIGHTED,
+    Writers,
+    activation_bounds,
+    find_writers,
+    is_average_pool,
+    is_max_pool,
+    is_pointwise,
+    is_relabelling,
+    real_range,
+    source_of,
+    with_own_memory,
+)
 from vx._passes.round_trips import find_round_trips
 
 _RECTIFIERS = ("RELU", "LEAKY_RELU")
 
-_Writers = Mapping[Value | None, Node]
-
 
 def find_fences(nodes: Sequence[Node]) -> dict[Value, Value]:
     """The values that must not be virtual, each with the one to use in its place."""
-    return {
-        value: replace(value, spec=replace(value.spec, attr=TensorAttribute.VARIABLE))
-        for value in (*_misfused_inputs(nodes), *find_round_trips(nodes))
-    }
+    fenced = (
+        *_misfused_inputs(nodes),
+        *_joined_twice(nodes),
+        *_recut_rows(nodes),
+        *find_round_trips(nodes),
+    )
+    return {value: with_own_memory(value) for value in fenced if value.is_transient}
+
+
+def _joined_twice(nodes: Sequence[Node]) -> list[Value]:
+    """The reshaped results of a Concat that another takes twice, and writes once."""
+    writers = find_writers(nodes)
+    found = []
+    for node in (node for node in nodes if node.kind == "CONCAT"):
+        for x in node.inputs:
+            if x and x in writers and node.inputs.count(x) > 1 and _is_short_reshape(writers[x]):
+                source = source_of(writers[x], writers, across=_is_reshape)
+                if source and source.kind in ("CONCAT", "GROUPED_CONV2D"):
+                    found.append(x)
+    return found
+
+
+def _recut_rows(nodes: Sequence[Node]) -> list[Value]:
+    """The inputs of FullyConnected layers that cut one tensor into rows of different lengths."""
+    writers = find_writers(nodes)
+    cuts: dict[Value, list[Value]] = {}
+    for node in filter(_has_rows, nodes):
+        whole = node.input(0)
+        while whole in writers and _is_reshape(writers[whole]):
+            whole = writers[whole].input(0)
+        cuts.setdefault(whole, []).append(node.input(0))
+    return [x for cut in cuts.values() if len({x.spec.shape for x in cut}) > 1 for x in cut]
+
+
+def _has_rows(node: Node) -> bool:
+    return node.kind == "FCL2" and node.output.spec.shape[-1] > 1
 
 
 def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
-    writers: _Writers = {value: node for node in nodes for value in node.outputs if value}
+    writers = find_writers(nodes)
     reshaped_out = _find_reshaped_out(nodes)
     return [
         node.input(0)
@@ -37,49 +79,96 @@ def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
         or _may_absorb_abs(node, writers)
         or _misplaces_activation(node, writers, reshaped_out)
         or _loses_stride(node, writers)
+        or _loses_clamp(node, writers)
+        or _absorbs_pad(node, writers)
+        or _pools_reshaped(node, writers)
+        or _misplaces_slopes(node, writers)
+        or _merges_shuffles(node, writers)
+        or _is_barrier(node)
     ]
 
 
-def _may_absorb_abs(node: Node, writers: _Writers) -> bool:
+def _loses_clamp(node: Node, writers: Writers) -> bool:
+    """Whether a layer whose range is its activation would round straight to a wider range."""
+    if node.kind != "DATACONVERT" or node.input(0).spec.datatype != node.output.spec.datatype:
+        return False
+    source = source_of(node, writers, across=lambda x: is_relabelling(x) or is_max_pool(x))
+    if source is None or not _runs_as_convolution(source):
+        return False
+    bounds, (low, high) = activation_bounds(source.output), real_range(node.output)
+    return bounds is not None and (low < bounds[0] or high > bounds[1])
+
+
+def _absorbs_pad(node: Node, writers: Writers) -> bool:
+    """The driver transposes a batch for a FullyConnected, and takes a Pad into that."""
+    if not _has_rows(node):
+        return False
+    source = source_of(node, writers, across=is_relabelling)
+    return source is not None and source.kind in ("PAD", "PAD2") and source.output.spec.rank == 4
+
+
+def _misplaces_slopes(node: Node, writers: Writers) -> bool:
+    """Some chips take a Prelu into a convolution even though the channels have moved since."""
+    moves = ("PERMUTE", "RESHAPE2")
+    if node.kind != "PRELU" or writers[node.input(0)].kind not in moves:
+        return False
+    source = source_of(node, writers, across=lambda x: x.kind in moves)
+    return source is not None and _runs_as_convolution(source)
+
+
+def _merges_shuffles(node: Node, writers: Writers) -> bool:
+    """The driver makes a stride by a shuffle of its own, and some chips confuse the two."""
+    if node.kind not in ("CONV2D", "GROUPED_CONV2D") or max(node.params["stride"]) == 1:
+        return False
+    source = source_of(node, writers, across=is_relabelling)
+    return source is not None and source.kind == "SPACE2DEPTH"
+
+
+def _pools_reshaped(node: Node, writers: Writers) -> bool:
+    """The driver makes one convolution of an average pool and a 1x1, and overlooks a reshape."""
+    source = source_of(node, writers, across=is_relabelling) if is_pointwise(node) else None
+    if source is None or not is_average_pool(source):
+        return False
+    return source.output.spec.shape != node.input(0).spec.shape
+
+
+def _runs_as_convolution(node: Node) -> bool:
+    return node.kind in (*WEIGHTED, "ADD", "REDUCE") or is_average_pool(node)
+
+
+def _is_barrier(node: Node) -> bool:
+    return node.kind == "DATACONVERT" and node.output.spec.attr is TensorAttribute.VARIABLE
+
+
+def _may_absorb_abs(node: Node, writers: Writers) -> bool:
     """Some chips get an Abs wrong as part of a convolution, and many ops run as one."""
-    source = _source(node, writers, across=_is_short_reshape) if node.kind == "ABS" else None
+    source = source_of(node, writers, across=_is_short_reshape) if node.kind == "ABS" else None
     return source is not None and not _is_reshape(source)
 
 
-def _misplaces_activation(node: Node, writers: _Writers, reshaped_out: set[Value]) -> bool:
+def _misplaces_activation(node: Node, writers: Writers, reshaped_out: set[Value]) -> bool:
     """Whether the driver would move `node` back across a reshape, and go wrong."""
     if not _is_reshape(writers[node.input(0)]):
         return False
-    source = _source(node, writers, across=_is_reshape)
+    source = source_of(node, writers, across=_is_reshape)
     if source is None:
         return False
     if source.kind == "CONV3D":
         return len(node.inputs) == 1 and _keeps_shape(node)  # it corrupts its memory
     # It leaves the result unwritten.
     return node.kind in _RECTIFIERS and (
-        _is_max_pool(source) or (source.kind == "CONV2D" and node.output in reshaped_out)
+        is_max_pool(source) or (source.kind == "CONV2D" and node.output in reshaped_out)
     )
 
 
-def _loses_stride(node: Node, writers: _Writers) -> bool:
+def _loses_stride(node: Node, writers: Writers) -> bool:
     """Whether a max pool would join a convolution or average pool whose stride is 2."""
-    if not _is_max_pool(node) or tuple(node.params["ksize"]) != tuple(node.params["stride"]):
+    if not is_max_pool(node) or tuple(node.params["ksize"]) != tuple(node.params["stride"]):
         return False
-    source = _source(node, writers, across=_keeps_shape)
-    if source is None or source.kind not in ("CONV2D", "POOL") or _is_max_pool(source):
+    source = source_of(node, writers, across=_keeps_shape)
+    if source is None or source.kind not in ("CONV2D", "POOL") or is_max_pool(source):
         return False
     return tuple(source.params["stride"]) == (2, 2)
-
-
-def _source(node: Node, writers: _Writers, across: Callable[[Node], bool]) -> Node | None:
-    """The nearest node before `node` that is not one to look `across`."""
-    while True:
-        variables = [value for value in node.inputs if value and value.data is None]
-        if len(variables) != 1 or variables[0] not in writers:
-            return None
-        node = writers[variables[0]]
-        if not across(node):
-            return node
 
 
 def _find_reshaped_out(nodes: Sequence[Node]) -> set[Value]:
@@ -107,7 +196,3 @@ def _is_reshape(node: Node) -> bool:
 def _is_short_reshape(node: Node) -> bool:
     """A fence can make a reshape a copy, which the driver gets wrong on a long axis."""
     return _is_reshape(node) and max(node.input(0).spec.shape) <= MAX_AXIS_SIZE
-
-
-def _is_max_pool(node: Node) -> bool:
-    return node.kind == "POOL" and node.params["type"] == "VX_NN_POOLING_MAX"
