@@ -12,15 +12,15 @@ from vx._core.program import Node, Program, Value
 from vx._core.schedule import find_writers, schedule
 from vx._core.tensor import Tensor
 from vx._core.types import Perm, TensorAttribute
-from vx._passes.adder import copy_sliced_terms, keep_signs
-from vx._passes.barriers import insert_barriers
 from vx._passes.check import check
-from vx._passes.fences import find_fences
 from vx._passes.fit import fit
 from vx._passes.layout import rearrange
-from vx._passes.pads import keep_pads_apart
-from vx._passes.rectifiers import rectify_first, replace_idle_relus
-from vx._passes.strides import stride_by_slicing
+from vx._passes.steering.adder import copy_sliced_terms, keep_signs
+from vx._passes.steering.barriers import insert_barriers
+from vx._passes.steering.fences import find_fences
+from vx._passes.steering.pads import keep_pads_apart
+from vx._passes.steering.rectifiers import rectify_first, replace_idle_relus
+from vx._passes.steering.strides import stride_by_slicing
 from vx._passes.type_rules import check_types, find_refused
 from vx.ops._detours import through_float32
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from vx._core.errors import UnsupportedError
 from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.program import Node, Value
-from vx._passes.patterns import (
+from vx._passes.steering.patterns import (
     copy,
     find_writers,
     is_relabelling,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from vx._core.program import Node, Value
 from vx._core.types import Shape, TensorAttribute
-from vx._passes.patterns import (
+from vx._passes.steering.patterns import (
     WEIGHTED,
     Writers,
     activation_bounds,

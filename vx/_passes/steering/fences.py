@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.program import Node, Value
 from vx._core.types import TensorAttribute
-from vx._passes.patterns import (
+from vx._passes.steering.patterns import (
     WEIGHTED,
     Writers,
     activation_bounds,
@@ -23,7 +23,7 @@ from vx._passes.patterns import (
     source_of,
     with_own_memory,
 )
-from vx._passes.round_trips import find_round_trips
+from vx._passes.steering.round_trips import find_round_trips
 
 _RECTIFIERS = ("RELU", "LEAKY_RELU")
 

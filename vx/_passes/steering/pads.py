@@ -12,7 +12,7 @@ from dataclasses import replace
 from vx._core.errors import UnsupportedError
 from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.program import Node
-from vx._passes.patterns import reshape, transient_like
+from vx._passes.steering.patterns import reshape, transient_like
 
 _SKIP_PADDING = ("VX_NN_POOLING_MAX", "VX_NN_POOLING_AVG_ANDROID")
 _SIDES = ("front_size", "back_size")

@@ -6,12 +6,12 @@ The driver makes that change itself, whatever memory the tensors have, and then 
 the result unwritten.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from vx._core.program import Node, Value
 from vx._core.spec import same_encoding
-from vx._passes.patterns import copy, real_range
+from vx._passes.steering.patterns import Writers, copy, find_writers, real_range
 
 _RECTIFIERS = ("RELU", "LEAKY_RELU", "ABS")
 _SHUFFLES = ("PERMUTE", "DEPTH2SPACE")
@@ -34,7 +34,7 @@ def _is_idle_relu(node: Node) -> bool:
 
 def rectify_first(nodes: Sequence[Node]) -> list[Node]:
     """The moves are repeated, since others may read them. Those left unread are dropped later."""
-    writers = {value: node for node in nodes for value in node.outputs if value}
+    writers = find_writers(nodes)
     result = []
     for node in nodes:
         moves = _moves_from_convolution(node, writers) if node.kind in _RECTIFIERS else []
@@ -51,7 +51,7 @@ def rectify_first(nodes: Sequence[Node]) -> list[Node]:
     return result
 
 
-def _moves_from_convolution(node: Node, writers: Mapping[Value, Node]) -> list[Node]:
+def _moves_from_convolution(node: Node, writers: Writers) -> list[Node]:
     moves: list[Node] = []
     before = writers.get(node.input(0))
     while before and before.kind in _MOVES:

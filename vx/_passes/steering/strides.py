@@ -11,7 +11,7 @@ from dataclasses import replace
 from vx._core.program import Node, Value
 from vx._core.spec import same_encoding
 from vx._core.types import Shape
-from vx._passes.patterns import (
+from vx._passes.steering.patterns import (
     WEIGHTED,
     copy,
     find_writers,
