@@ -8,11 +8,10 @@ from vx._core.errors import UnsupportedError
 from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.program import Node, Value
 from vx._passes.steering.patterns import (
+    Writers,
     copy,
-    find_writers,
     is_relabelling,
     reshape,
-    source_of,
     transient_like,
     with_own_memory,
 )
@@ -21,12 +20,12 @@ from vx.ops._folding import fits
 
 def copy_sliced_terms(nodes: Sequence[Node]) -> list[Node]:
     """The adder misreads a slice that is a view of its tensor."""
-    writers = find_writers(nodes)
+    writers = Writers(nodes)
 
     def is_sliced(x: Value) -> bool:
         writer = writers.get(x)
         if writer and is_relabelling(writer):
-            writer = source_of(writer, writers, across=is_relabelling)
+            writer = writers.source_of(writer, across=is_relabelling)
         return writer is not None and writer.kind == "STRIDED_SLICE"
 
     result = []

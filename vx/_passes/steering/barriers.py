@@ -15,11 +15,9 @@ from vx._passes.steering.patterns import (
     Writers,
     activation_bounds,
     copy,
-    find_writers,
     is_average_pool,
     is_pointwise,
     is_relabelling,
-    source_of,
     with_own_memory,
 )
 from vx.ops._folding import fits
@@ -29,7 +27,7 @@ _ON_CORE = (*WEIGHTED, "GROUPED_CONV2D", "POOL")
 
 def insert_barriers(nodes: Sequence[Node]) -> list[Node]:
     """`find_fences` then gives each copy's input its memory."""
-    writers = find_writers(nodes)
+    writers = Writers(nodes)
     result = []
     for node in nodes:
         merges = _misplaces_constant(node, writers) or _merges_averages(node, writers)
@@ -45,7 +43,7 @@ def insert_barriers(nodes: Sequence[Node]) -> list[Node]:
 
 def _misplaces_constant(node: Node, writers: Writers) -> bool:
     """Whether a constant would go into a bias from another axis, or from beyond an activation."""
-    source = source_of(node, writers, across=is_relabelling) if node.kind == "ADD" else None
+    source = writers.source_of(node, across=is_relabelling) if node.kind == "ADD" else None
     if source is None or source.kind not in WEIGHTED:
         return False
     constant = next(x.spec for x in node.inputs if x and x.data is not None)
@@ -67,7 +65,7 @@ def _pitch(vector: Shape, shape: Shape) -> int | None:
 
 def _merges_averages(node: Node, writers: Writers) -> bool:
     """As one window, pools that skip padding weigh the edges differently."""
-    source = source_of(node, writers, across=is_relabelling) if is_average_pool(node) else None
+    source = writers.source_of(node, across=is_relabelling) if is_average_pool(node) else None
     return source is not None and is_average_pool(source) and any(map(_skips, (source, node)))
 
 
@@ -77,6 +75,8 @@ def _skips(pool: Node) -> bool:
 
 def _loses_output(reader: Node, x: Value, writers: Writers) -> bool:
     """Whether `x` is one of the graph's outputs, which the driver would fuse away unwritten."""
+    if reader.kind not in (*_ON_CORE, "ADD", "SUBTRACT", "MULTIPLY", "STRIDED_SLICE"):
+        return False
     is_output = False
     while x in writers and fits(x.spec.shape):
         is_output |= x.spec.attr is TensorAttribute.OUTPUT

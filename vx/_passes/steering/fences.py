@@ -14,13 +14,11 @@ from vx._passes.steering.patterns import (
     WEIGHTED,
     Writers,
     activation_bounds,
-    find_writers,
     is_average_pool,
     is_max_pool,
     is_pointwise,
     is_relabelling,
     real_range,
-    source_of,
     with_own_memory,
 )
 from vx._passes.steering.round_trips import find_round_trips
@@ -41,12 +39,12 @@ def find_fences(nodes: Sequence[Node]) -> dict[Value, Value]:
 
 def _joined_twice(nodes: Sequence[Node]) -> list[Value]:
     """The reshaped results of a Concat that another takes twice, and writes once."""
-    writers = find_writers(nodes)
+    writers = Writers(nodes)
     found = []
     for node in (node for node in nodes if node.kind == "CONCAT"):
         for x in node.inputs:
             if x and x in writers and node.inputs.count(x) > 1 and _is_short_reshape(writers[x]):
-                source = source_of(writers[x], writers, across=_is_reshape)
+                source = writers.source_of(writers[x], across=_is_reshape)
                 if source and source.kind in ("CONCAT", "GROUPED_CONV2D"):
                     found.append(x)
     return found
@@ -54,7 +52,7 @@ def _joined_twice(nodes: Sequence[Node]) -> list[Value]:
 
 def _recut_rows(nodes: Sequence[Node]) -> list[Value]:
     """The inputs of FullyConnected layers that cut one tensor into rows of different lengths."""
-    writers = find_writers(nodes)
+    writers = Writers(nodes)
     cuts: dict[Value, list[Value]] = {}
     for node in filter(_has_rows, nodes):
         whole = node.input(0)
@@ -69,7 +67,7 @@ def _has_rows(node: Node) -> bool:
 
 
 def _misfused_inputs(nodes: Sequence[Node]) -> list[Value]:
-    writers = find_writers(nodes)
+    writers = Writers(nodes)
     reshaped_out = _find_reshaped_out(nodes)
     return [
         node.input(0)
@@ -92,7 +90,7 @@ def _loses_clamp(node: Node, writers: Writers) -> bool:
     """Whether a layer whose range is its activation would round straight to a wider range."""
     if node.kind != "DATACONVERT" or node.input(0).spec.datatype != node.output.spec.datatype:
         return False
-    source = source_of(node, writers, across=lambda x: is_relabelling(x) or is_max_pool(x))
+    source = writers.source_of(node, across=_keeps_values)
     if source is None or not _runs_as_convolution(source):
         return False
     bounds, (low, high) = activation_bounds(source.output), real_range(node.output)
@@ -103,16 +101,15 @@ def _absorbs_pad(node: Node, writers: Writers) -> bool:
     """The driver transposes a batch for a FullyConnected, and takes a Pad into that."""
     if not _has_rows(node):
         return False
-    source = source_of(node, writers, across=is_relabelling)
+    source = writers.source_of(node, across=is_relabelling)
     return source is not None and source.kind in ("PAD", "PAD2") and source.output.spec.rank == 4
 
 
 def _misplaces_slopes(node: Node, writers: Writers) -> bool:
     """Some chips take a Prelu into a convolution even though the channels have moved since."""
-    moves = ("PERMUTE", "RESHAPE2")
-    if node.kind != "PRELU" or writers[node.input(0)].kind not in moves:
+    if node.kind != "PRELU" or not _moves_axes(writers[node.input(0)]):
         return False
-    source = source_of(node, writers, across=lambda x: x.kind in moves)
+    source = writers.source_of(node, across=_moves_axes)
     return source is not None and _runs_as_convolution(source)
 
 
@@ -120,13 +117,13 @@ def _merges_shuffles(node: Node, writers: Writers) -> bool:
     """The driver makes a stride by a shuffle of its own, and some chips confuse the two."""
     if node.kind not in ("CONV2D", "GROUPED_CONV2D") or max(node.params["stride"]) == 1:
         return False
-    source = source_of(node, writers, across=is_relabelling)
+    source = writers.source_of(node, across=is_relabelling)
     return source is not None and source.kind == "SPACE2DEPTH"
 
 
 def _pools_reshaped(node: Node, writers: Writers) -> bool:
     """The driver makes one convolution of an average pool and a 1x1, and overlooks a reshape."""
-    source = source_of(node, writers, across=is_relabelling) if is_pointwise(node) else None
+    source = writers.source_of(node, across=is_relabelling) if is_pointwise(node) else None
     if source is None or not is_average_pool(source):
         return False
     return source.output.spec.shape != node.input(0).spec.shape
@@ -142,7 +139,7 @@ def _is_barrier(node: Node) -> bool:
 
 def _may_absorb_abs(node: Node, writers: Writers) -> bool:
     """Some chips get an Abs wrong as part of a convolution, and many ops run as one."""
-    source = source_of(node, writers, across=_is_short_reshape) if node.kind == "ABS" else None
+    source = writers.source_of(node, across=_is_short_reshape) if node.kind == "ABS" else None
     return source is not None and not _is_reshape(source)
 
 
@@ -150,7 +147,7 @@ def _misplaces_activation(node: Node, writers: Writers, reshaped_out: set[Value]
     """Whether the driver would move `node` back across a reshape, and go wrong."""
     if not _is_reshape(writers[node.input(0)]):
         return False
-    source = source_of(node, writers, across=_is_reshape)
+    source = writers.source_of(node, across=_is_reshape)
     if source is None:
         return False
     if source.kind == "CONV3D":
@@ -165,7 +162,7 @@ def _loses_stride(node: Node, writers: Writers) -> bool:
     """Whether a max pool would join a convolution or average pool whose stride is 2."""
     if not is_max_pool(node) or tuple(node.params["ksize"]) != tuple(node.params["stride"]):
         return False
-    source = source_of(node, writers, across=_keeps_shape)
+    source = writers.source_of(node, across=_keeps_shape)
     if source is None or source.kind not in ("CONV2D", "POOL") or is_max_pool(source):
         return False
     return tuple(source.params["stride"]) == (2, 2)
@@ -187,6 +184,14 @@ def _keeps_shape(node: Node) -> bool:
     return node.kind not in ("RESHAPE2", "CONV2D", "POOL") and any(
         x and y and x.spec.shape == y.spec.shape for x in node.inputs for y in node.outputs
     )
+
+
+def _keeps_values(node: Node) -> bool:
+    return is_relabelling(node) or is_max_pool(node)
+
+
+def _moves_axes(node: Node) -> bool:
+    return node.kind in ("PERMUTE", "RESHAPE2")
 
 
 def _is_reshape(node: Node) -> bool:

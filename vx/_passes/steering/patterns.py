@@ -1,9 +1,8 @@
 """What the passes that steer round the driver's fusions have in common."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 from vx._core.program import Node, Value
 from vx._core.spec import same_encoding
@@ -12,22 +11,27 @@ from vx.ops import DataConvert, Reshape
 
 WEIGHTED = ("CONV2D", "FCL2", "DECONVOLUTION", "CONV3D")
 
-Writers: TypeAlias = Mapping[Value | None, Node]
 
+class Writers(dict[Value | None, Node]):
+    """The node that writes each value."""
 
-def find_writers(nodes: Sequence[Node]) -> Writers:
-    return {value: node for node in nodes for value in node.outputs if value}
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        super().__init__((value, node) for node in nodes for value in node.outputs if value)
+        # Without this, a chain of reshapes would take quadratic time.
+        self._sources: dict[tuple[Node, Callable[[Node], bool]], Node | None] = {}
 
+    def source_of(self, node: Node, across: Callable[[Node], bool]) -> Node | None:
+        """The nearest node before `node` that is not one to look `across`."""
+        source = self._before(node)
+        while source and across(source):
+            key = source, across
+            source = self._sources[key] if key in self._sources else self._before(source)
+        self._sources[node, across] = source
+        return source
 
-def source_of(node: Node, writers: Writers, across: Callable[[Node], bool]) -> Node | None:
-    """The nearest node before `node` that is not one to look `across`."""
-    while True:
+    def _before(self, node: Node) -> Node | None:
         variables = [value for value in node.inputs if value and value.data is None]
-        if len(variables) != 1 or variables[0] not in writers:
-            return None
-        node = writers[variables[0]]
-        if not across(node):
-            return node
+        return self.get(variables[0]) if len(variables) == 1 else None
 
 
 def is_relabelling(node: Node) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from vx._core.program import Node, Value
 from vx._core.spec import same_encoding
-from vx._passes.steering.patterns import Writers, copy, find_writers, real_range
+from vx._passes.steering.patterns import Writers, copy, real_range
 
 _RECTIFIERS = ("RELU", "LEAKY_RELU", "ABS")
 _SHUFFLES = ("PERMUTE", "DEPTH2SPACE")
@@ -34,7 +34,7 @@ def _is_idle_relu(node: Node) -> bool:
 
 def rectify_first(nodes: Sequence[Node]) -> list[Node]:
     """The moves are repeated, since others may read them. Those left unread are dropped later."""
-    writers = find_writers(nodes)
+    writers = Writers(nodes)
     result = []
     for node in nodes:
         moves = _moves_from_convolution(node, writers) if node.kind in _RECTIFIERS else []

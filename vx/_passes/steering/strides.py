@@ -13,12 +13,11 @@ from vx._core.spec import same_encoding
 from vx._core.types import Shape
 from vx._passes.steering.patterns import (
     WEIGHTED,
+    Writers,
     copy,
-    find_writers,
     is_average_pool,
     is_max_pool,
     is_relabelling,
-    source_of,
     transient_like,
 )
 from vx.ops import StridedSlice
@@ -27,9 +26,9 @@ _CONVOLUTIONS = (*WEIGHTED, "GROUPED_CONV2D")
 
 
 def stride_by_slicing(nodes: Sequence[Node]) -> list[Node]:
-    writers = find_writers(nodes)
+    writers = Writers(nodes)
     convolved = {
-        source_of(node, writers, across=is_relabelling)
+        writers.source_of(node, across=is_relabelling)
         for node in nodes
         if node.kind in _CONVOLUTIONS
     }
