@@ -93,6 +93,12 @@ def test_ops_in_a_graph(graph):
     refused(vx.UnsupportedError, "limit of 200000 ops", graph.compile)
 
 
+def test_a_stride_that_the_pad_hides(graph):
+    x, kernel = add_input(graph, (2, 2, 4, 1)), graph.create_constant(np.ones((3, 4, 4, 4), "f"))
+    op = ops.DeConv2d(stride=(2, 1 << 24), pad=(0, 0, 0, 1 << 24))
+    refused(vx.GraphError, "product of the strides", op, x, kernel)
+
+
 def test_many_tensors_that_share_one_long_list(tmp_path):
     model = with_table_repeated(one_op("RELU", shape=(1,) * 50_000), 0, 50_000)
     refused(vx.ModelError, "its lists overlap", load, model, tmp_path)

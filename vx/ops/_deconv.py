@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import DirectMapOp, NativeForm
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel
@@ -26,7 +27,7 @@ class DeConv2d(DirectMapOp):
 
     Each output size is `(size - 1) * stride + ksize + output_padding`, less `pad`, which is
     (left, right, top, bottom). As in TIM-VX, `pad_type` has no effect. `oc_count` and `ksize`
-    repeat Oc and the kernel's (W, H), and may stay 0.
+    repeat Oc and the kernel's (W, H), and may stay 0. The strides' product is at most 65,535.
     """
 
     kind, member = "DECONVOLUTION", "deconv"
@@ -47,6 +48,11 @@ class DeConv2d(DirectMapOp):
         require_sizes("stride", self.stride, 2, least=1)
         require_sizes("output_padding", self.output_padding, 2, least=0)
         require_sizes("pad", self.pad, 4, least=0)
+        require(  # it runs as one convolution for each phase, however few of them the pad leaves
+            self.stride[0] * self.stride[1] <= MAX_AXIS_SIZE,
+            f"the product of the strides {tuple(self.stride)} is past the limit of "
+            f"{MAX_AXIS_SIZE:,}; use smaller strides",
+        )
         depth, channels = x.shape[2], kernel.shape[3] * self.group
         require(
             self.group > 0 and depth % self.group == 0,
