@@ -48,6 +48,14 @@ def test_an_edge_tpu_model(tmp_path):
         vx.load(tmp_path / "model.tflite")
 
 
+def test_a_diagonal_set_in_a_vector(tmp_path):
+    sketch = Sketch()
+    y = sketch.op("MATRIX_SET_DIAG", [sketch.input((4,)), sketch.input((4,))], sketch.tensor((4,)))
+    (tmp_path / "model.tflite").write_bytes(sketch.finish(y))
+    with pytest.raises(vx.ModelError, match="give it a matrix"):
+        vx.load(tmp_path / "model.tflite")
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_upper_case_spaces_and_accents(name, tmp_path):
     (folder := tmp_path / "mes modèles").mkdir()

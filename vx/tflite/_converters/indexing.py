@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from vx import ops
+from vx._core.errors import GraphError
 from vx._core.operation import Operation
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
@@ -117,6 +118,8 @@ def matrix_diag(call: Call, diagonal: Tensor) -> Tensor:
 
 @converts("MATRIX_SET_DIAG")
 def matrix_set_diag(call: Call, x: Tensor, diagonal: Tensor) -> Tensor:
+    if x.spec.rank < 2:
+        raise GraphError(f"its input has shape {x.shape}; give it a matrix, or a batch of them")
     return _set_diagonal(call, x, diagonal, *x.shape[:2])
 
 
