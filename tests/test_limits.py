@@ -99,6 +99,12 @@ def test_a_stride_that_the_pad_hides(graph):
     refused(vx.GraphError, "product of the strides", op, x, kernel)
 
 
+def test_a_filter_for_a_very_long_axis():
+    body = '(float[1,1,4,4] x) => (y) { y = Resize <mode="cubic"> (x, , scales) }'
+    model = models.parse(body, scales=np.float32([1, 1, 1, 1e6]))
+    refused(vx.UnsupportedError, "resized axis reaches 4,000,000", models.load, model)
+
+
 def test_many_tensors_that_share_one_long_list(tmp_path):
     model = with_table_repeated(one_op("RELU", shape=(1,) * 50_000), 0, 50_000)
     refused(vx.ModelError, "its lists overlap", load, model, tmp_path)

@@ -26,6 +26,7 @@ from vx._frontend.values import (
 )
 from vx.onnx._converters.table import Call, Ints, converts
 from vx.ops._enums import PadMode, PoolType, ResizeType
+from vx.ops._window import require_addressable
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
@@ -155,6 +156,7 @@ def resize(
 
 def _filter(places: Array, size: int, width: float, cubic: float | None, inside: bool) -> Array:
     """The weight of each input element in each output element. `cubic` is Keys's coefficient."""
+    require_addressable("the resized axis", len(places))  # before seconds go into the weights
     margin = int(2 * width) + 2
     check_computable((len(places), size + 2 * margin))
     distance = np.abs(places[:, None] - np.arange(-margin, size + margin)) / width
