@@ -9,7 +9,8 @@ import math
 from collections.abc import Sequence
 
 from vx._core.program import Node, Value
-from vx._core.types import Shape, TensorAttribute
+from vx._core.quantization import QuantType
+from vx._core.types import DataType, Shape, TensorAttribute
 from vx._passes.steering.patterns import (
     WEIGHTED,
     Writers,
@@ -79,11 +80,19 @@ def _loses_output(reader: Node, x: Value, writers: Writers) -> bool:
         return False
     is_output = False
     while x in writers and fits(x.spec.shape):
-        is_output |= x.spec.attr is TensorAttribute.OUTPUT
+        is_output |= _is_written_in_place(x)
         if not is_relabelling(writers[x]):
             return is_output and _takes_over(reader, writers[x])
         x = writers[x].input(0)
     return is_output and x not in writers and _takes_views(reader)
+
+
+def _is_written_in_place(x: Value) -> bool:
+    """ovxlib itself copies an asymmetric int8 output, out of a virtual uint8 tensor."""
+    quantization = x.spec.quantization
+    is_asymmetric = quantization is not None and quantization.type is QuantType.ASYMMETRIC
+    is_copied = x.spec.datatype is DataType.INT8 and is_asymmetric
+    return x.spec.attr is TensorAttribute.OUTPUT and not is_copied
 
 
 def _takes_over(reader: Node, writer: Node) -> bool:
