@@ -9,6 +9,7 @@ The marks are:
 
     addend          real values, one a channel, that go into the bias
     relu            the result is floored at zero
+    ceiling         and, in a float layer, capped at this
     slopes          a LeakyRelu's or a Prelu's, by which negative results are multiplied
     as_convolution  an Add or Sub runs as a convolution, and so takes over layers too
     second_sign     the core's adder runs an Add (1) or a Sub (-1)

@@ -9,11 +9,10 @@ from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.program import Node, Value
 from vx._passes.steering.patterns import (
     Writers,
-    copy,
+    behind_copies,
     is_relabelling,
     reshape,
     transient_like,
-    with_own_memory,
 )
 from vx.ops._folding import fits
 
@@ -31,9 +30,7 @@ def copy_sliced_terms(nodes: Sequence[Node]) -> list[Node]:
     result = []
     for node in nodes:
         terms = node.inputs if node.kind in ("ADD", "SUBTRACT") and _suits_adder(node) else ()
-        apart = {x: with_own_memory(x) for x in terms if x and is_sliced(x)}
-        result += [copy(x, y, node.label) for x, y in apart.items()]
-        result.append(node.with_values(apart) if apart else node)
+        result += behind_copies(node, [x for x in terms if x and is_sliced(x)])
     return result
 
 

@@ -15,11 +15,10 @@ from vx._passes.steering.patterns import (
     WEIGHTED,
     Writers,
     activation_bounds,
-    copy,
+    behind_copies,
     is_average_pool,
     is_pointwise,
     is_relabelling,
-    with_own_memory,
 )
 from vx.ops._folding import fits
 
@@ -32,13 +31,10 @@ def insert_barriers(nodes: Sequence[Node]) -> list[Node]:
     result = []
     for node in nodes:
         merges = _misplaces_constant(node, writers) or _merges_averages(node, writers)
-        apart = {
-            x: with_own_memory(x)
-            for x in node.inputs
-            if x and x in writers and (merges or _loses_output(node, x, writers))
-        }
-        result += [copy(x, y, node.label) for x, y in apart.items()]
-        result.append(node.with_values(apart) if apart else node)
+        written = [x for x in node.inputs if x and x in writers]
+        result += behind_copies(
+            node, [x for x in written if merges or _loses_output(node, x, writers)]
+        )
     return result
 
 

@@ -1,7 +1,7 @@
 """What the passes that steer round the driver's fusions have in common."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from vx._core.program import Node, Value
@@ -84,6 +84,13 @@ def transient_like(value: Value, shape: Shape) -> Value:
 
 def copy(x: Value, y: Value, label: str) -> Node:
     return Node(DataConvert.kind, DataConvert.member, {}, (x,), (y,), label)
+
+
+def behind_copies(node: Node, inputs: Iterable[Value]) -> list[Node]:
+    """A copy of each of those inputs into memory of its own, then `node` reading the copies."""
+    apart = {x: with_own_memory(x) for x in inputs}
+    copies = [copy(x, y, node.label) for x, y in apart.items()]
+    return [*copies, node.with_values(apart) if apart else node]
 
 
 def reshape(x: Value, y: Value, label: str) -> Node:
