@@ -133,8 +133,9 @@ def test_int64_past_32_bits_is_refused_not_cut(tmp_path):
     w = Writer()
     model = w.finish(w.op("NEG", [w.input((1,), "int64")], w.tensor((), "int64")))
     graph = agrees(model, tmp_path, [np.int64([-7])])
-    with pytest.raises(vx.UnsupportedError, match="computes int64 in 32 bits"):
+    with pytest.raises(vx.UnsupportedError, match="computes int64 in 32 bits") as caught:
         graph(np.int64([2**40]))
+    assert isinstance(caught.value, vx.GraphError)
     with pytest.raises(RuntimeError, match="computes int64 in 32 bits"):
         run_tflite(model, [np.int64([2**40])], delegate=vx.tflite.delegate("sim"))
 
@@ -319,7 +320,8 @@ def test_a_huge_constant_is_refused_before_it_is_made(name, tmp_path):
     w = Writer()
     inputs = [[2**20, 2**20], 1] if name == "FILL" else [0, 2**31 - 1, 1]
     model = w.finish(w.op(name, [ints(w, each) for each in inputs], w.tensor((), "int32")))
-    with pytest.raises(vx.UnsupportedError, match="past the limit of"):
+    limit = "2 GiB" if name == "FILL" else "67108864 elements"
+    with pytest.raises(vx.UnsupportedError, match=f"past the limit of {limit}"):
         load(model, tmp_path)
 
 

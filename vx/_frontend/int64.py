@@ -4,11 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vx._core.errors import UnsupportedError
+from vx._core.errors import GraphError, UnsupportedError
 from vx._core.operation import HostOp
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataType, Shape
+
+
+class WideInputError(GraphError, UnsupportedError):
+    """Programs catch the first for a TFLite model, and the second for the other formats."""
 
 
 class ConvertInt64(HostOp):
@@ -18,7 +22,10 @@ class ConvertInt64(HostOp):
         return x.shape
 
     def compute(self, x: Array) -> Sequence[Array]:
-        return [narrow(x)]
+        try:
+            return [narrow(x)]
+        except UnsupportedError as error:
+            raise WideInputError(*error.args) from None
 
 
 def narrow(data: Array) -> Array:
