@@ -184,22 +184,43 @@ def test_a_host_op_is_refused():
         vx.load(MODELS / "ssd_mobilenet_v1_coco_uint8.tflite", "driver").compile_to_binary()
 
 
-def test_the_command_names_the_sdk_that_the_board_wants(monkeypatch, tmp_path, capsys):
+def compile_command(tmp_path, target):
+    source = write_color_classifier(tmp_path / "model.tflite")
+    return ["compile", str(source), "--target", target, "-o", str(tmp_path / "model.nb")]
+
+
+@pytest.mark.parametrize(
+    ("target", "written"),
+    [("t527", 0x1001E), ("stm32mp25", 0x1001E), ("a733", 0x10020), ("imx8mp", 0x20005)],
+)
+def test_the_command_writes_what_the_stock_image_loads(monkeypatch, tmp_path, target, written):
     monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(NEW_SDK)))
     installed(OLD_SDK)
-    source = write_color_classifier(tmp_path / "model.tflite")
-    command = ["compile", str(source), "--target", "stm32mp25", "-o", str(tmp_path / "model.nb")]
-    assert main(command) == 0
-    assert "stm32mp25 (chip 0x15), format 0x20005" in (printed := capsys.readouterr().out)
-    assert f"--sdk {OLD_SDK}" in printed
-    assert main([*command, "--sdk", OLD_SDK, "--json"]) == 0
+    assert main(compile_command(tmp_path, target)) == 0
+    assert read_header((tmp_path / "model.nb").read_bytes()).format == written
+    model = vx.load(tmp_path / "model.nb", "driver", target)
+    assert_same_outputs(model, vx.load(tmp_path / "model.tflite", "sim", target))
+
+
+def test_a_chosen_sdk_is_used_and_its_format_is_warned_of(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(NEW_SDK)))
+    assert main([*compile_command(tmp_path, "stm32mp25"), "--sdk", NEW_SDK, "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
-    assert (report["chip_id"], report["format"]) == ("0x15", "0x10020")
-    caveat, note = report["notes"]  # the older driver places the pool otherwise
-    assert "--sdk" not in caveat
-    assert "vx expects a job on NN, but the driver gives it a job on TP" in note
-    model = vx.load(tmp_path / "model.nb", "driver", "stm32mp25")
-    assert_same_outputs(model, vx.load(source, "driver", "stm32mp25"))
+    assert (report["chip_id"], report["format"]) == ("0x15", "0x20005")
+    assert f"up to 0x1001e; compile with --sdk {OLD_SDK}" in report["notes"][0]
+
+
+def test_the_command_asks_for_the_sdk_that_it_needs(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert main(compile_command(tmp_path, "t527")) == 2
+    assert f"vx sdk install --version {OLD_SDK}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("target", ["v853", "a311d"])
+def test_nothing_is_written_for_an_image_that_is_too_old(tmp_path, capsys, target):
+    assert main(compile_command(tmp_path, target)) == 1
+    assert "no SDK writes one that old" in capsys.readouterr().err
+    assert not (tmp_path / "model.nb").exists()
 
 
 def test_the_command_does_not_overwrite_the_model(tmp_path, capsys):

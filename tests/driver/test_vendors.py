@@ -15,7 +15,6 @@ from tests.support.build import add_input
 from tests.support.paths import ROOT
 from vx import ops
 from vx._cli import main
-from vx._cli.compile import _notes
 from vx._measure.probes import Probe
 from vx.ffi import _diagnosis
 from vx.ffi._installation import Installation, find_installation
@@ -71,13 +70,6 @@ def test_the_pc_knows_what_an_older_ovxlib_lacks():
     assert reasons("1.2.22") == []
     with pytest.raises(vx.Error, match="no version of ovxlib"):
         reasons("../1")
-
-
-def test_sts_own_format_is_named_beside_the_sdk():
-    recommendation, caveat = _notes("stm32mp25", 0x20005)
-    assert "--sdk 6.33.0" in recommendation
-    assert "0x1001e" in caveat
-    assert _notes("stm32mp25", 0x10020) == [caveat]
 
 
 @pytest.mark.emulator

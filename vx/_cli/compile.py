@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
 import vx
@@ -18,8 +19,8 @@ from vx._cli.common import (
 from vx._cli.vision import add_camera_options, add_front
 from vx._core.files import atomic_write
 from vx._core.text import printable
-from vx._npu.boards import BOARDS, VIPCORE
-from vx._npu.nbg import read_header
+from vx._npu.boards import BOARDS, GALCORE, VIPCORE
+from vx._npu.nbg import oldest_format, read_header, within_format
 from vx._tools.progress import waiting
 from vx.ffi._sdk import RELEASES, sdk_root
 
@@ -32,7 +33,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="the .nb file to write")
     add_camera_options(parser)
     add_image_options(parser)
-    parser.add_argument("--sdk", choices=RELEASES, help="the installed SDK to compile with")
+    parser.add_argument(
+        "--sdk", choices=RELEASES, help="default: the one whose format the board loads"
+    )
 
 
 def compile_model(arguments: argparse.Namespace) -> int:
@@ -42,18 +45,25 @@ def compile_model(arguments: argparse.Namespace) -> int:
     check_output(arguments.output, [arguments.model])
     if arguments.sdk and os.environ.get("VX_HOST"):
         raise vx.Error("a host compiles with its own driver; leave out --sdk, or the host")
-    if arguments.sdk:
-        _choose_sdk(arguments.sdk)
     if not arguments.camera and (arguments.mean or arguments.std):
         raise vx.Error("--mean and --std describe a camera's preprocessing; give --camera too")
     with add_front(arguments, load_model(arguments)) as model:
-        with waiting(f"compiling for {model.context.target}"):
+        target, sdk = model.context.target, arguments.sdk
+        newest = BOARDS[target].newest_format if target in BOARDS else None
+        is_free = not (sdk or os.environ.get("VX_HOST") or Path(GALCORE).exists())
+        if is_free and newest and not (sdk := _fitting_sdk(newest)):
+            print(f"vx: {_too_new(target, newest)} No file was written.", file=sys.stderr)
+            return 1
+        if sdk:
+            _choose_sdk(sdk, target)
+        with waiting(f"compiling for {target}"):
             binary = model.compile_to_binary()
         with waiting("checking the driver's jobs"):
             warnings = warn_of_surprises(model)
+    binary = within_format(binary, newest) if newest else binary
     with atomic_write(arguments.output) as file:
         file.write(binary)
-    header, target = read_header(binary), model.context.target
+    header = read_header(binary)
     notes = [*_notes(target, header.format), *warnings]
     notes += [
         f"{x.name!r} is int32 in the binary, since the NPU has no int64."
@@ -74,32 +84,37 @@ def compile_model(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _choose_sdk(version: str) -> None:
+def _fitting_sdk(newest: int) -> str | None:
+    """The newest SDK whose binaries a stock image loads, if it reads formats up to `newest`."""
+    fitting = (v for v, sdk in RELEASES.items() if oldest_format(sdk.binary_format) <= newest)
+    return next(fitting, None)
+
+
+def _choose_sdk(version: str, target: str) -> None:
     if not sdk_root(version).exists():
         raise vx.DriverError(
-            f"SDK {version} is not installed; run `vx sdk install --version {version}`"
+            f"this binary for {target} needs SDK {version}, which is not installed; "
+            f"run `vx sdk install --version {version}`"
         )
     os.environ["VIVANTE_SDK_DIR"] = str(sdk_root(version))
+
+
+def _too_new(target: str, newest: int) -> str:
+    if sdk := _fitting_sdk(newest):
+        remedy = f"compile with --sdk {sdk}"
+    elif BOARDS[target].device == GALCORE:
+        remedy = "no SDK writes one that old, so compile on the board, as with --host"
+    else:
+        remedy = "no SDK writes one that old; for an image with a newer runtime, give --sdk"
+    return (
+        f"The stock image for {target} is known to load only formats up to {newest:#x}; {remedy}."
+    )
 
 
 def _notes(target: str, written: int) -> list[str]:
     board, notes = BOARDS.get(target), []
     if board and board.newest_format and written > board.newest_format:
-        fitting = [v for v, sdk in RELEASES.items() if sdk.binary_format <= board.newest_format]
-        remedy = (
-            f"run `vx sdk install --version {fitting[0]}` and compile with --sdk {fitting[0]}"
-            if fitting
-            else "no SDK writes one that old, so compile on the board, as with --host"
-        )
-        notes.append(
-            f"The stock driver for {target} is known to read only up to format "
-            f"{board.newest_format:#x}; {remedy}."
-        )
-    if board and board.own_format and written > board.own_format:
-        notes.append(
-            f"The vendor's own binaries for {target} have format {board.own_format:#x}, older than "
-            "any SDK writes. If the board refuses this one, compile there, as with --host."
-        )
+        notes.append(_too_new(target, board.newest_format))
     if board and board.device == VIPCORE:
         notes.append(f"Stock images for {target} run this file only through the vendor's runner.")
     return notes

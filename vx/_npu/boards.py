@@ -14,19 +14,17 @@ VIPCORE = "/dev/vipcore"
 class Board:
     device: str
     newest_format: int | None = None
-    """The newest NBG format seen in the vendor's own files, where any were seen."""
-    own_format: int | None = None
-    """That of the files in the vendor's own images, where it is older."""
+    """The newest NBG format that the stock image is known to load, where that is known."""
 
 
 BOARDS = {
     "imx8mp": Board(GALCORE),
     "a311d": Board(GALCORE, 0x1000F),
     "s905d3": Board(GALCORE, 0x1000F),
-    "stm32mp25": Board(GALCORE, 0x10020, 0x1001E),
-    "t527": Board(VIPCORE),
+    "stm32mp25": Board(GALCORE, 0x1001E),
+    "t527": Board(VIPCORE, 0x1001E),
     "a733": Board(VIPCORE, 0x20000),
-    "v853": Board(VIPCORE),
+    "v853": Board(VIPCORE, 0x10014),
 }
 
 

@@ -22,6 +22,7 @@ _MAGIC = b"VPMN"
 _OLDEST, _NEWEST = 0x1000B, 0x20005
 _SECTIONED = 0x20000  # the first format with a list of typed sections
 _CHECKSUMMED = 0x20005
+_SAME_LAYOUT = {0x10020: 0x1001E}
 _DATATYPES = {
     0: DataType.FLOAT32,
     1: DataType.FLOAT16,
@@ -106,6 +107,20 @@ def with_names(data: bytes, names: Sequence[str]) -> bytes:
     if version == _CHECKSUMMED:
         struct.pack_into("<I", named, 12, _checksum(bytes(named)))
     return bytes(named)
+
+
+def oldest_format(written: int) -> int:
+    """The oldest format that a binary can be given, since only the number differs."""
+    return _SAME_LAYOUT.get(written, written)
+
+
+def within_format(data: bytes, newest: int) -> bytes:
+    """The binary in a format up to `newest`, if it can be given one, and else as it is."""
+    written = read_header(data).format
+    is_relabelled = oldest_format(written) <= newest < written
+    return (
+        data[:4] + struct.pack("<I", oldest_format(written)) + data[8:] if is_relabelled else data
+    )
 
 
 def _name_fields(data: bytes, version: int) -> Iterator[slice]:
