@@ -13,7 +13,7 @@ from tests.search.blocks import draw
 from tests.search.judge import PASSES, judge, shrink
 
 # The driver leaks objects into a list that it scans, so each batch gets a new process.
-BATCH = 150
+BATCH = 100
 
 
 def search(target, seeds, shrinks):
@@ -23,10 +23,12 @@ def search(target, seeds, shrinks):
         try:
             network = draw(seed)
         except vx.GraphError:  # its values overflow float32, so it has no scales
-            kinds["refused"] += 1
+            kinds["not drawn"] += 1
             continue
         verdict = judge(network, target)
         kinds[verdict.kind] += 1
+        if verdict.kind == "refused":
+            print(f"-- {target}, seed {seed}: refused: {verdict.detail}", flush=True)
         if not verdict.is_fault:
             continue
         report = f"== {target}, seed {seed}: {verdict.kind}: {verdict.detail}"
@@ -58,7 +60,7 @@ def main():
             kinds = sum((future.result() for future in futures), Counter())
             print(f"{target}: {dict(kinds.most_common())}", flush=True)
             seen.update(kinds)
-    return int(not seen.issubset(PASSES))
+    return int(not seen.issubset({*PASSES, "not drawn"}))
 
 
 if __name__ == "__main__":

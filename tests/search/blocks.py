@@ -8,7 +8,7 @@ from vx import ops
 
 _CHANNELS = (3, 4, 6, 8, 8, 12, 16, 24)
 _SCHEMES = ("uint8",) * 8 + ("int8",) * 4 + ("per_channel",) * 3
-_SCHEMES += ("fixed_int8", "fixed_int16", "float16")
+_SCHEMES += ("mixed",) * 4 + ("fixed_int8", "fixed_int16", "affine_int16", "float16")
 
 
 def residual(s, x, act):
@@ -120,7 +120,8 @@ def feed_forward(s, x, act):
     """A transformer's, on an image's pixels as tokens."""
     n, c, h, w = x.shape
     tokens = nn.transpose(s, nn.reshape(s, x, n, c, h * w), 0, 2, 1)
-    y = nn.dense(s, nn.dense(s, tokens, s.pick(8, 20), s.pick("gelu", "relu")), c)
+    y = nn.layer_norm(s, tokens) if s.chance(0.5) else tokens
+    y = nn.dense(s, nn.dense(s, y, s.pick(8, 20), s.pick("gelu", "relu")), c)
     return nn.reshape(s, nn.transpose(s, nn.add(s, y, tokens), 0, 2, 1), n, c, h, w)
 
 
@@ -146,6 +147,35 @@ def stem(s, x, act):
     if s.chance(0.2):  # a Relu6 that an exporter spelt out
         y = nn.with_number(s, ops.Minimum(), nn.with_number(s, ops.Maximum(), y, 0), y.real.max())
     return nn.pool(s, y, "max", s.pick(2, 3), 2) if s.chance(0.5) else y
+
+
+def vocoder(s, x, act):
+    """HiFi-GAN's residual block, along one row or column."""
+    y = nn.conv1d(s, nn.activate(s, x, act), x.shape[1], s.pick(3, 5, 7), dilation=s.pick(1, 3, 5))
+    y = nn.conv1d(s, nn.activate(s, y, act), x.shape[1], 3) if s.chance(0.5) else y
+    return nn.add(s, y, x, s.pick("none", "none", act))
+
+
+def audio_encoder(s, x, act):
+    y = nn.conv1d(s, x, s.pick(2, 4), s.pick(3, 4, 10), act, stride=s.pick(1, 2, 2, 5))
+    y = nn.pool1d(s, y, s.pick("max", "avg")) if s.chance(0.4) else y
+    return nn.transpose(s, y, 0, 3, 2, 1) if s.chance(0.3) else y
+
+
+def audio_decoder(s, x, act):
+    stride = nn.along_row(x, s.pick(2, 2, 3))
+    y = s.weighted(ops.DeConv2d(stride=stride), x, (2, x.shape[1], *stride[::-1]))
+    return nn.conv1d(s, nn.activate(s, y, act), s.pick(1, 2), 7, s.pick("tanh", "none"))
+
+
+def _sound(s, act):
+    """A network on a row that is about as long as the core can address, or longer."""
+    length = s.pick(*range(8186, 8196), 4000, 8064, 8200, 9000, 16_380, 16_400)
+    x = s.input((1, s.pick(1, 2, 4), *s.pick((1, length), (1, length), (length, 1))))
+    x = nn.conv1d(s, x, s.pick(2, 4), 3, act) if s.chance(0.5) else x
+    x = vocoder(s, x, act) if s.chance(0.5) else x
+    s.outputs.append(s.pick(vocoder, audio_encoder, audio_decoder)(s, x, act))
+    return s.quantized()
 
 
 def dfl(s, x, act):
@@ -185,10 +215,12 @@ HEADS = (dfl, classifier, classifier, ssd_head)
 
 
 def draw(seed, blocks=BLOCKS, heads=HEADS, schemes=_SCHEMES, activations=nn.ACTIVATIONS):
-    """A quantized network of one or two blocks, and at times a head."""
+    """A quantized network of one or two blocks, and at times a head. A few are for sound."""
     rng = np.random.default_rng(seed)
     s = Sketch(rng, schemes[rng.integers(len(schemes))])
     act, height = s.pick(activations[0], *activations), s.pick(4, 5, 7, 8, 8, 12, 13, 14, 16)
+    if blocks is BLOCKS and s.chance(0.05):
+        return _sound(s, act)
     width = s.pick(height, height, 4, 7, 8, 10, 17)
     x = s.input((s.pick(1, 1, 1, 1, 2, 3), s.pick(*_CHANNELS), height, width))
     if s.chance(0.6):  # in a real network, a block's input is transient

@@ -34,10 +34,10 @@ def judge(network, target):
                 return Verdict("driver error", str(error).splitlines()[0])
             except (vx.GraphError, vx.UnsupportedError) as error:
                 return Verdict("refused", str(error).splitlines()[0])
-    return _against_numpy(network, results) or _against_each_other(network, results, claims)
+    return against_numpy(network, results) or _against_each_other(network, results, claims)
 
 
-def _against_numpy(network, results):
+def against_numpy(network, results):
     """A backend may be as far from NumPy as other roundings of every layer take NumPy itself."""
     rng, expected = np.random.default_rng(0), network.reference()
     perturbed = [network.reference(rng) for _ in range(_PERTURBED_RUNS)]

@@ -62,6 +62,30 @@ def depthwise(s, x, size=3, activation="none", stride=1, dilation=1):
     return conv(s, x, None, size, activation, stride, True, dilation)
 
 
+def along_row(x, size, other=1):
+    """A (W, H) pair with `size` along the image's longer side."""
+    return (size, other) if x.shape[3] >= x.shape[2] else (other, size)
+
+
+def conv1d(s, x, channels, size, activation="none", stride=1, dilation=1):
+    span = (size - 1) * dilation
+    pad = sum(along_row(x, (span // 2, span - span // 2), (0, 0)), ())
+    op = ops.Conv2d("auto", along_row(x, stride), along_row(x, dilation), pad=pad)
+    shape = (channels, x.shape[1], *along_row(x, size)[::-1])
+    return activated(s, lambda bounds: s.weighted(op, x, shape, 0, bounds), activation)
+
+
+def pool1d(s, x, kind):
+    window = along_row(x, s.pick(2, 3))
+    return s.move(ops.Pool2d(kind, ksize=window, stride=along_row(x, 2)), x)
+
+
+def layer_norm(s, x):
+    beta, gamma = (s.constant(s.rng.uniform(low, 1.5, x.shape[-1])) for low in (-1, 0.5))
+    beta.scheme = gamma.scheme = "float32"
+    return s.apply(ops.LayerNormalization(0), x, beta, gamma)
+
+
 def dense(s, x, features, activation="none", axis=0):
     shape = (features, math.prod(x.shape[~axis:]))
     return activated(s, lambda b: s.weighted(ops.FullyConnected(axis), x, shape, 0, b), activation)

@@ -107,6 +107,7 @@ MEANINGS = {
     ops.Pad: lambda op, x: np.pad(x, list(zip(op.front_size, op.back_size, strict=True))[::-1]),
     ops.Pool2d: pool,
     ops.Prelu: lambda _, x, alpha: np.where(x > 0, x, x * alpha[:, None, None]),
+    ops.ReduceMax: lambda op, x: x.max(tuple(~a for a in op.axis), keepdims=op.keep_dims),
     ops.ReduceMean: lambda op, x: x.mean(tuple(~a for a in op.axis), keepdims=op.keep_dims),
     ops.Relu: lambda _, x: x.clip(0),
     ops.Relu6: lambda _, x: x.clip(0, 6),

@@ -11,6 +11,8 @@ from tests.search.reference import evaluate
 from vx import ops
 
 SCHEMES = ("uint8", "int8", "per_channel", "fixed_int8", "fixed_int16", "float16")
+SCHEMES += ("mixed", "affine_int16")
+"""In "mixed" each range is uint8, or int16 in fixed point, as `vx quantize --goal` has it."""
 
 
 @dataclass(eq=False)
@@ -40,6 +42,8 @@ class Sketch:
         self.is_affine = scheme in ("uint8", "int8", "per_channel")
         self.magnitude = self.pick(1e-6, 1e-4, 1e-2, 30, 1e3) if self.rare(0.08) else 1
         self.shares_ranges = scheme != "uint8" or self.chance(0.5)
+        self.clips = self.chance(0.25)
+        """Whether some ranges are too narrow, as calibration leaves them."""
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -93,11 +97,17 @@ class Sketch:
 
     def quantized(self):
         self._settle_activations()
+        if self.scheme == "mixed":
+            self._mix_types()
         encodings, numbers, layers = {}, {}, {}
         biases = {n.inputs[2]: n.inputs[:2] for n in self.nodes if _is_weighted(n)}
+        kernels = {kernel: x for x, kernel in biases.values()}
         for number, node in enumerate(self.nodes):
             if node in biases:
                 encodings[node] = _bias_encoding(*(encodings[x] for x in biases[node]))
+            elif node in kernels and self.scheme == "mixed":
+                node.scheme = "fixed_int16" if encodings[kernels[node]][0] == "int16" else "uint8"
+                encodings[node] = self._encoding(node)
             elif node not in encodings:
                 encodings |= dict.fromkeys(node.group, self._encoding(node))
             datatype, quantization = encodings[node]
@@ -118,10 +128,32 @@ class Sketch:
             real = evaluate(node.op, *(x.real for x in node.inputs))
             node.real = real.clip(*node.bounds) if node.bounds else real
 
+    def _mix_types(self):
+        """Draw a type for each range, and convert where an op needs its operands alike."""
+        nodes, self.nodes = self.nodes, []
+        for node in (node for node in nodes if node.role != "constant" and not node.scheme):
+            scheme = self.pick("uint8", "fixed_int16")
+            for member in node.group:
+                member.scheme = scheme
+        for node in nodes:
+            if len(node.inputs) > 1 and not _is_weighted(node) and not _has_float_operands(node):
+                first = next(x for x in node.inputs if x.role != "constant")
+                scheme = node.scheme if isinstance(node.op, ops.Concat) else first.scheme
+                node.inputs = tuple(self._in_scheme(x, scheme) for x in node.inputs)
+            self.nodes.append(node)
+
+    def _in_scheme(self, x, scheme):
+        x.scheme = x.scheme or scheme
+        if x.scheme == scheme:
+            return x
+        return self._add(Node(x.real, ops.DataConvert(), (x,), scheme=scheme))
+
     def _encoding(self, node):
         scheme = node.scheme or self.scheme
         low = min(0, *(x.real.min() for x in node.group))
         high = max(0, *(x.real.max() for x in node.group))
+        if self.clips and node.op and not node.bounds and self.chance(0.3):
+            low, high = low * self.rng.uniform(0.3, 1), high * self.rng.uniform(0.3, 1)
         peak = max(high, -low) or self.magnitude
         if scheme.startswith("float"):
             return scheme, None
@@ -129,6 +161,12 @@ class Sketch:
             datatype = scheme.removeprefix("fixed_")
             fl = math.floor(math.log2(np.iinfo(datatype).max / peak / 1.1))
             return datatype, vx.Quantization.fixed_point(min(fl, 15))
+        if scheme == "affine_int16" and node.channel_axis is None:
+            # TFLite gives only a few ops' results a zero point, and other converters give all one.
+            if self.chance(0.5):
+                return "int16", vx.Quantization.asymmetric(peak / 32767)
+            scale = (high - low or peak) / 65535
+            return "int16", vx.Quantization.asymmetric(scale, round(-low / scale) - 32768)
         if node.channel_axis is not None and scheme != "uint8":
             if scheme == "int8":
                 return "int8", vx.Quantization.asymmetric(peak / 127)
@@ -146,6 +184,10 @@ class Sketch:
 
 def _is_weighted(node):
     return isinstance(node.op, ops.Conv2d | ops.GroupedConv2d | ops.DeConv2d | ops.FullyConnected)
+
+
+def _has_float_operands(node):
+    return isinstance(node.op, ops.LayerNormalization)
 
 
 def _bias_encoding(x, kernel):
