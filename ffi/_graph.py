@@ -80,10 +80,7 @@ class DriverGraph:
         ):
             if values and not declare(self._graph, [self._ids[v] for v in values], len(values)):
                 raise DriverError("the driver refused the graph's list of inputs or outputs")
-        # Fast mode shortens float32. In a quantized graph that is far less than a step, and
-        # turning it off would move conversions to another engine, and so change pinned bits.
-        is_quantized = any(value.spec.quantization for value in self._ids)
-        if not is_quantized and hasattr(self._c, "vsi_nn_SetGraphFastMode"):
+        if hasattr(self._c, "vsi_nn_SetGraphFastMode"):  # which cuts float32 to 16 bits
             _check(self._c.vsi_nn_SetGraphFastMode(self._graph, False), "set the precision of")
         _check(self._c.vsi_nn_SetupGraph(self._graph, False), "set up")
         self._check_shapes()

@@ -60,6 +60,8 @@ class Installation:
     def environment(self, target: Target) -> dict[str, str]:
         """The variables that steer the driver. They must be set before the library loads."""
         variables = {k: v for k, v in os.environ.items() if k.startswith(_DRIVER_VARIABLES)}
+        # It would take two kernels of the same bytes for one, whatever their shapes or signs.
+        variables["VIV_VX_ENABLE_WB_SHARE"] = "0"
         variables |= driver_variables(target) | dict(self.variables)
         if self.root:
             variables["VIVANTE_SDK_DIR"] = str(self.root)

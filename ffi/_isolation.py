@@ -73,6 +73,11 @@ class Worker(Server):
                 f"the driver gave no answer in {timeout:g} s; "
                 "raise Context(timeout=) if it is only slow"
             )
+        if "FL16_IsInfinity" in self._log_tail():
+            return (
+                "a float16 infinity reached the tensor processor, which has no such number, and "
+                "the emulator stopped; keep float16 values within 65,504, or use float32"
+            )
         if status < 0:
             return f"the driver crashed ({signal.Signals(-status).name})"
         return f"the driver exited with status {status}"

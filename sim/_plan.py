@@ -76,7 +76,7 @@ class Plan:
 
     def close(self) -> None:
         self._actions, self._constants = [], {}
-        self._team.pool.shutdown()
+        self._team.close()
 
 
 class _Planner:

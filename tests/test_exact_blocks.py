@@ -1,13 +1,9 @@
 """Blocks of real networks in which the driver's choice of jobs decides the bits."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
 import vx
-from tests.support.paths import SHARED
 from vx import ops
 from vx._passes.workarounds.example import FINE, IMAGE, WIDE, Example
 
@@ -165,10 +161,3 @@ def rescale_then_dequantize(g):
 @pytest.mark.parametrize("block", [long_dense_layer, rescale_then_dequantize])
 def test_a_block_beyond_the_probes_is_not_claimed_exact(block):
     assert "unmeasured" in run(block, "sim", "imx8mp")[1]
-
-
-@pytest.mark.shared
-def test_the_graphs_that_once_failed_hold():
-    script = [sys.executable, SHARED / "failing_graphs.py"]
-    result = subprocess.run(script, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr

@@ -1,4 +1,4 @@
-"""The one published result from a real NPU that vx can be held against.
+"""A published result from a real NPU that vx can be held against.
 
 NXP's Machine Learning User's Guide (LF6.1.22) prints the five best scores that TFLite's C++
 `label_image` gives for MobileNet v1 on an i.MX 8M Plus. It is one model, one picture and one chip.

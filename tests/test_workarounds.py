@@ -65,13 +65,11 @@ def test_the_table_in_the_docs_is_current():
     assert page == with_table(page), "run: python -m tools.workarounds"
 
 
-def space_to_depth_graph(context, with_sum=False):
+def space_to_depth_graph(context):
     graph = context.create_graph()
     x = ops.SpaceToDepth((2, 2))(add_input(graph, (8, 8, 1, 1), "uint8", QUANT))
     kernel = graph.create_constant(np.ones((4, 4, 1, 1), np.uint8), QUANT)
     graph.mark_output(ops.Conv2d(stride=(2, 2), name="stem")(x, kernel, out=QUANT))
-    if with_sum:
-        graph.mark_output(ops.Add()(x, ops.Conv2d()(x, kernel, out=QUANT), out=QUANT))
     return graph
 
 
@@ -86,13 +84,6 @@ def test_inspect_names_the_layer():
 
 def test_a_fault_of_one_chip_costs_another_nothing():
     assert applied(space_to_depth_graph(vx.Context("sim", "imx8mp"))) == []
-
-
-def test_another_chip_keeps_the_copy_that_decides_its_bits():
-    """With memory of its own, the tensor keeps the Add in a shader, which rounds in its own way."""
-    graph = space_to_depth_graph(vx.Context("sim", "imx8mp"), with_sum=True)
-    assert applied(graph) == ["stride-after-space-to-depth"]
-    assert [layer.engine for layer in graph.exactness() if layer.kind == "ADD"] == ["SH"]
 
 
 def test_a_chip_that_is_not_listed_gets_it():

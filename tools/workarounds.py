@@ -16,7 +16,7 @@ PAGE = ROOT / "docs" / "limits.md"
 
 
 def row(entry):
-    chips = ", ".join(entry.chips or ["all"]) + (" *" if entry.elsewhere else "")
+    chips = ", ".join(entry.chips or ["all"])
     fault = entry.fault.removeprefix("The driver ")
     return f"| `{entry.id}` | {chips} | {fault[:1].upper()}{fault[1:]} | {entry.remedy} |\n"
 

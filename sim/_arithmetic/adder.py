@@ -1,8 +1,7 @@
 """The adder of newer convolution cores, which adds a tensor to a result before that is rounded.
 
 It works in short floats: 10 significant bits, cut and not rounded, from 2^-6 up to 2^9.
-Each remembers whether it lost any bits. A stream processor shortens only the constant term so,
-and keeps 16 bits of the others.
+Each remembers whether it lost any bits. With a stream processor they have 16 bits, and any size.
 """
 
 from collections.abc import Callable
@@ -18,28 +17,38 @@ from vx.sim._arithmetic import conv
 from vx.sim._arithmetic.requantize import outgrows_float32, range_in_steps, round_cut, scale_of
 from vx.sim._registry import Compute, exact_kernel
 
-_BITS, _STREAM_BITS = 10, 16
-_LEAST, _GREATEST = 2.0**-6, 511.5
+_BITS = 10
+
+
+class _Format(NamedTuple):
+    bits: int
+    least: float
+    greatest: float
+
+
+_PLAIN, _STREAM = _Format(_BITS, 2.0**-6, 511.5), _Format(16, 0, np.inf)
 
 
 class _Short(NamedTuple):
     value: Array
     is_cut: Array
+    format: _Format
 
     @classmethod
-    def of(cls, exact: Array, was_cut: Array | bool = False) -> Self:
-        value = _cut(exact, _BITS).clip(-_GREATEST, _GREATEST)
-        value[np.abs(value) < _LEAST] = 0
-        return cls(value, (value != exact) | was_cut)
+    def of(cls, exact: Array, format: _Format, was_cut: Array | bool = False) -> Self:
+        value = _cut(exact, format.bits).clip(-format.greatest, format.greatest)
+        value[np.abs(value) < format.least] = 0
+        return cls(value, (value != exact) | was_cut, format)
 
     def plus(self, other: Self) -> Self:
-        return self.of(self._against(other) + other._against(self), self.is_cut | other.is_cut)
+        total = self._against(other) + other._against(self)
+        return self.of(total, self.format, self.is_cut | other.is_cut)
 
     def _against(self, other: Self) -> Array:
         """The lesser of two that cancel borrows a last place for the bits that it lost."""
         borrows = self.is_cut & (self.value * other.value < 0)
         borrows = borrows & (np.abs(self.value) < np.abs(other.value))
-        bits: Array = self.value.view(np.uint64) + borrows * _last_place(_BITS)
+        bits: Array = self.value.view(np.uint64) + borrows * _last_place(self.format.bits)
         return bits.view(np.float64)
 
 
@@ -77,18 +86,18 @@ class Adder(NamedTuple):
 def _adder(job: Job, target: Target) -> Callable[[Array, Array], Array]:
     """Map the first term, in steps of the sum, and the second, in its own, to the sum."""
     least, most, gain, constant, relu_first = Adder.of(job)
-    zero_point, offset = unsigned_zero_point(job.op.input(-1).spec), _Short.of(np.array([constant]))
+    format = _STREAM if target.has_stream_processor else _PLAIN
+    zero_point = unsigned_zero_point(job.op.input(-1).spec)
+    offset = _Short.of(np.array([constant]), format)
     floor, ceiling = centred_limits(job.op.output.spec)
     floor = 0 if job.epilogue.relu else floor
 
     def add(a: Array, b: Array) -> Array:
         a = np.maximum(a, 0) if relu_first else a
-        first, other = a.clip(least, most), (b.astype(np.float64) + zero_point) * gain
-        if target.has_stream_processor:
-            total = np.rint(_cut(first, _STREAM_BITS) + _cut(other, _STREAM_BITS) + constant)
-        else:
-            short = _Short.of(first, outgrows_float32(a)).plus(offset).plus(_Short.of(other))
-            total = round_cut(*short)
+        first = _Short.of(a.clip(least, most), format, outgrows_float32(a))
+        other = _Short.of((b.astype(np.float64) + zero_point) * gain, format)
+        second, third = (other, offset) if format is _STREAM else (offset, other)
+        total = round_cut(*first.plus(second).plus(third)[:2])
         return np.asarray(total.clip(floor, ceiling), b.dtype)
 
     return add

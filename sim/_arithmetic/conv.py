@@ -1,6 +1,6 @@
 """Convolutions and fully connected layers, in any types."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -8,14 +8,17 @@ import numpy as np
 from vx._core.program import Node
 from vx._core.types import Array
 from vx._npu.chips import Target
+from vx._npu.curves import shorten
 from vx._npu.jobs import Job
 from vx._npu.kinds import ANCHORS, Kind
 from vx._npu.predicates import centred_limits
 from vx.sim._arithmetic.accumulate import Dense, Depthwise, exact_dtype
-from vx.sim._arithmetic.requantize import FloatBias, requantizer_for
-from vx.sim._registry import Compute, fast_path
+from vx.sim._arithmetic.requantize import FloatBias, requantizer_for, round_stored
+from vx.sim._registry import Compute, exact_kernel, fast_path
 from vx.sim._values import from_real, subtract_zero_point
 from vx.sim._windows import Geometry, channel_first, channel_last
+
+_DOT_PRODUCT_WIDTH = 8
 
 Layer: TypeAlias = Callable[[Array], Array]
 _Finish: TypeAlias = Callable[[Job, Dense | Depthwise, Array], Layer]
@@ -26,6 +29,39 @@ _Finish: TypeAlias = Callable[[Job, Dense | Depthwise, Array], Layer]
 def plan_layer(job: Job, target: Target) -> Compute:
     """Run the layer with its bias offset, Relu and ceiling. The job's requantization is exact."""
     return _plan(job, _requantized)
+
+
+@exact_kernel("int16_convolution_in_a_shader")
+def int16_convolution_in_a_shader(job: Job, target: Target) -> Compute:
+    """Add up dot products in float32: of a kernel's row if depthwise, and else of eight taps."""
+    op, params, y = job.op, job.op.params, job.op.output.spec
+    geometry = Geometry(params["ksize"], params["stride"], params["pad"], params["dilation"])
+    gain = np.float32(op.input(0).spec.scale * op.input(1).spec.scale / y.scale)
+
+    weights, bias = (
+        np.asarray(op.input(1).data, np.float64),
+        np.asarray(op.input(2).data, np.float32).ravel(),
+    )
+
+    def dots(x: Array) -> Iterator[Array]:
+        if multiplier := params["multiplier"]:
+            taps = geometry.windows(channel_last(x).repeat(multiplier, -1))
+            for row, kernel in enumerate(weights[0].transpose(1, 2, 0)):
+                yield (taps[:, :, :, row] * kernel).sum(3)
+            return
+        taps = np.moveaxis(geometry.windows(channel_last(x)), -1, 3)
+        taps, rows = taps.reshape(*taps.shape[:3], -1), weights.reshape(len(weights), -1)
+        for start in range(0, rows.shape[1], _DOT_PRODUCT_WIDTH):
+            part = slice(start, start + _DOT_PRODUCT_WIDTH)
+            yield taps[..., part] @ rows[:, part].T
+
+    def compute(x: Array, *_: Array) -> Array:
+        terms = (shorten(dot, 24, np.trunc).astype(np.float32) for dot in dots(x))
+        total = np.asarray(sum(terms) + bias if params["multiplier"] else sum(terms, bias))
+        total = np.maximum(total, 0) if job.epilogue.relu else total
+        return channel_first(round_stored(total * gain, y))
+
+    return compute
 
 
 def plan_accumulator(job: Job) -> Compute:

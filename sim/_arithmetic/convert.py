@@ -5,7 +5,6 @@ import numpy as np
 from vx._core.types import Array
 from vx._npu.chips import Target
 from vx._npu.jobs import Job
-from vx._npu.tensor_processor import scale_to, short_float
 from vx.sim._arithmetic.requantize import scale_of, shader_round
 from vx.sim._registry import Compute, exact_kernel
 
@@ -13,18 +12,6 @@ from vx.sim._registry import Compute, exact_kernel
 def _without_nan(real: Array) -> Array:
     """Make NaN the least value, as the other conversions do."""
     return np.asarray(np.fmax(real, np.float32(-np.inf)))
-
-
-@exact_kernel("quantize_on_tp")
-def quantize_on_tp(job: Job, target: Target) -> Compute:
-    y = job.op.output.spec
-    return lambda real: scale_to(short_float(_without_nan(real)), 1 / y.scale, y)
-
-
-@exact_kernel("dequantize_on_tp")
-def dequantize_on_tp(job: Job, target: Target) -> Compute:
-    scale = short_float(job.op.input(0).spec.scale)
-    return lambda x: short_float(x.astype(np.float64) * scale).astype(np.float32)
 
 
 @exact_kernel("quantize")

@@ -7,6 +7,7 @@ import numpy as np
 from vx._core.spec import TensorSpec
 from vx._core.types import Array
 from vx._npu.chips import Target
+from vx._npu.curves import shorten
 from vx._npu.jobs import Job
 from vx._npu.kinds import Kind
 from vx._npu.predicates import centred_limits, same_grid, sign_of
@@ -59,6 +60,35 @@ def multiply(job: Job, target: Target) -> Compute:
     za, zb = zero_point_of(a), zero_point_of(b)
     offset = za * gain * zb + zero_point_of(y)
     return lambda a, b: round_stored((a * b - za * zb) * gain + offset, y)
+
+
+@exact_kernel("batch_norm")
+def batch_norm(job: Job, target: Target) -> Compute:
+    op, y, offsets = job.op, job.op.output.spec, job.epilogue.bias_offset
+    place = int(op.input(0).data is not None)
+    x, factors = op.input(place).spec, op.input(1 - place)
+    assert factors.data is not None
+    assert offsets is not None
+    gains = factors.spec.dequantize(factors.data) * scale_of(x)
+    if target.has_stream_processor:
+        gains, offsets = gains / scale_of(y), offsets / scale_of(y)
+        return lambda *both: np.rint(both[place] * gains + offsets).clip(*centred_limits(y))
+    inverse = np.float32(1) / scale_of(y)
+    gains, offsets = gains * inverse, offsets * inverse + zero_point_of(y)
+    return lambda *both: round_stored(both[place] * gains + offsets, y)
+
+
+@exact_kernel("int16_multiply")
+def int16_multiply(job: Job, target: Target) -> Compute:
+    """The shader's dot product gives a float32, whose ties round upwards."""
+    a, b, y = job.op.input(0).spec, job.op.input(1).spec, job.op.output.spec
+    gain = a.scale * b.scale / y.scale
+
+    def compute(a: Array, b: Array) -> Array:
+        product = shorten(np.multiply(a, b, dtype=np.float64), 24, lambda x: np.floor(x + 0.5))
+        return round_stored(np.asarray(product * gain, np.float32), y)
+
+    return compute
 
 
 @exact_kernel("prelu")

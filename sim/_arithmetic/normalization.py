@@ -21,14 +21,14 @@ _THREADS_TO_A_LINE = 16
 def softmax(job: Job, target: Target) -> Compute:
     op, y, axis = job.op, job.op.output.spec, job.op.params["axis"]
     gain = scale_of(op.input(0).spec) * (np.float32(op.params["beta"]) * _LOG2_E)
-    exponents = -np.arange(256, dtype=np.float32) * gain
+    exponents = -np.arange(1 << op.input(0).spec.datatype.bits, dtype=np.float32) * gain
     table = _flush(np.exp2(exponents, dtype=np.float64).astype(np.float32))
     is_innermost = math.prod(y.shape[:axis]) == 1
 
     def compute(x: Array) -> Array:
         lines = np.ascontiguousarray(np.moveaxis(x, ~axis, 0))
-        powers = table.take((lines.max(0) - lines).astype(np.uint8))
-        powers *= _ONE / _sum_in_turn(_sums_of_four(powers) if is_innermost else powers)
+        powers = table.take((lines.max(0) - lines).astype(np.uint16))
+        powers *= _ONE / sum_in_turn(_sums_of_four(powers) if is_innermost else powers)
         if y.quantization:
             powers *= _ONE / scale_of(y)
         return np.moveaxis(shader_round(powers, y) if y.quantization else _flush(powers), 0, ~axis)
@@ -38,25 +38,27 @@ def softmax(job: Job, target: Target) -> Compute:
 
 @exact_kernel("layer_normalization")
 def layer_normalization(job: Job, target: Target) -> Compute:
-    eps, share = np.float32(job.op.params["eps"]), _ONE / np.float32(job.op.input(0).spec.shape[0])
+    length = job.op.output.spec.shape[job.op.params["axis"]]
+    eps, share = np.float32(job.op.params["eps"]), _ONE / np.float32(length)
 
     def average(x: Array) -> Array:
-        by_thread = _sum_in_turn(_in_groups(np.moveaxis(x, -1, 0), _THREADS_TO_A_LINE))
-        return np.asarray(_sum_in_turn(by_thread) * share)[..., None]
+        by_thread = sum_in_turn(in_groups(np.moveaxis(x, -1, 0), _THREADS_TO_A_LINE))
+        return np.asarray(sum_in_turn(by_thread) * share)[..., None]
 
     def compute(x: Array, beta: Array, gamma: Array) -> Array:
+        x = x.reshape(-1, length)
         mean = average(x)
         variance = average(x * x) - mean * mean + eps
         gain = gamma.ravel() * (1 / np.sqrt(variance, dtype=np.float64)).astype(np.float32)
         y: Array = beta.ravel() - gain * mean
         gain *= x
         y += gain
-        return y
+        return y.reshape(job.op.output.spec.array_shape)
 
     return compute
 
 
-def _sum_in_turn(terms: Array) -> Array:
+def sum_in_turn(terms: Array) -> Array:
     """Sum over the first axis from first to last, where NumPy's `sum` might pair the terms."""
     if len(terms) > terms[0].size:
         return np.asarray(np.add.accumulate(terms)[-1])
@@ -68,10 +70,10 @@ def _sum_in_turn(terms: Array) -> Array:
 
 def _sums_of_four(terms: Array) -> Array:
     """Sum each four along the first axis as a dot product does, which rounds once."""
-    return np.asarray(_in_groups(terms, _DOT_PRODUCT_WIDTH).sum(1, np.float64), np.float32)
+    return np.asarray(in_groups(terms, _DOT_PRODUCT_WIDTH).sum(1, np.float64), np.float32)
 
 
-def _in_groups(terms: Array, size: int) -> Array:
+def in_groups(terms: Array, size: int) -> Array:
     """Split the first axis in two, the second of length `size`. Zeros fill the last group."""
     if missing := -len(terms) % size:
         terms = np.concatenate([terms, np.zeros((missing, *terms.shape[1:]), terms.dtype)])

@@ -11,6 +11,7 @@ from vx._npu.chips import Target
 from vx._npu.jobs import Job
 from vx._npu.requantization import AVERAGE_WEIGHT
 from vx._npu.windows import window_of
+from vx.sim._arithmetic.normalization import sum_in_turn
 from vx.sim._arithmetic.requantize import (
     CoreRequantizer,
     requantizer_for,
@@ -82,6 +83,13 @@ def mean_in_a_shader(job: Job, target: Target) -> Compute:
         return round_stored(stored * gain + offset, y).reshape(y.array_shape)
 
     return compute
+
+
+@exact_kernel("widened_mean")
+def widened_mean(job: Job, target: Target) -> Compute:
+    y = job.op.output.spec
+    share = _ONE / np.float32(job.op.input(0).spec.size // y.size)
+    return lambda x: (sum_in_turn(x.reshape(y.size, -1).T) * share).reshape(y.array_shape)
 
 
 def mean_scaling(op: Node) -> tuple[np.float32, np.float32]:

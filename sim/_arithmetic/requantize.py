@@ -76,6 +76,14 @@ class ShaderRequantizer(Requantizer):
         np.subtract(np.rint(scaled, out=scaled), self.offset, out=acc)
 
 
+class StreamRequantizer(ShaderRequantizer):
+    """The same, but the zero point is added exactly."""
+
+    def _scale(self, acc: Array, bias: Array, multiplier: Array) -> None:
+        scaled = (acc + bias).astype(np.float32, copy=False) * multiplier
+        acc[:] = np.rint(scaled.astype(np.float64) + self.offset) - self.offset
+
+
 class Float16Requantizer(Requantizer):
     """`rint(float16(acc * multiplier) * gain + offset)`: the shader rounds only once."""
 
@@ -106,7 +114,8 @@ def requantizer_for(job: Job, bias: npt.ArrayLike) -> Requantizer:
     if how.scaling:
         y, relu = job.op.output.spec, job.epilogue.relu
         return Float16Requantizer(how.multipliers[0], how.scaling, y, relu)
-    engine = CoreRequantizer if how.engine is Engine.CORE else ShaderRequantizer
+    others = StreamRequantizer if how.engine is Engine.STREAM else ShaderRequantizer
+    engine = CoreRequantizer if how.engine is Engine.CORE else others
     return engine(bias, how.multipliers, job.op.output.spec, job.epilogue.relu)
 
 

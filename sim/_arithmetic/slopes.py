@@ -8,7 +8,6 @@ from vx._core.spec import is_per_channel
 from vx._core.types import Array
 from vx._npu.chips import Target
 from vx._npu.jobs import Job
-from vx._npu.kinds import Kind
 from vx._npu.predicates import centred_limits
 from vx.sim._arithmetic import conv
 from vx.sim._arithmetic.requantize import outgrows_float32, range_in_steps, round_cut
@@ -56,25 +55,5 @@ def convolution_with_slopes(job: Job, target: Target) -> Compute:
         clamped = np.where(scaled < least, floor, np.where(scaled > most, most, product))
         result = round_cut(clamped, outgrows_float32(product))
         return result.clip(*centred_limits(y)).astype(np.float32)
-
-    return compute
-
-
-@exact_kernel("rectifier_on_the_core")
-def rectifier_on_the_core(job: Job, target: Target) -> Compute:
-    """A Prelu's product is exact, and the others' is float32."""
-    op, x, y = job.op, job.op.input(0).spec, job.op.output.spec
-    slopes: Array = np.array(op.params.get("leaky_ratio", 0), np.float32)
-    if op.kind == Kind.PRELU:
-        alpha = op.input(1)
-        assert alpha.data is not None
-        slopes = alpha.spec.dequantize(alpha.data)
-    dtype = np.float64 if op.kind == Kind.PRELU else np.float32
-    gains = np.array(x.scale / y.scale), x.scale * slopes.astype(np.float64) / y.scale
-    up, down = (np.asarray(gain, np.float32).astype(dtype) for gain in gains)
-
-    def compute(centred: Array, *_: Array) -> Array:
-        scaled = np.rint(centred * np.where(centred < 0, down, up))
-        return np.asarray(scaled.clip(*centred_limits(y)), np.float32)
 
     return compute

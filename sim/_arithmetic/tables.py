@@ -12,7 +12,7 @@ from vx._core.types import Array
 from vx._npu.chips import Target
 from vx._npu.jobs import Job
 from vx._npu.predicates import centred_limits, same_grid
-from vx._npu.tensor_processor import curve_table, rectifier_table, rescaling_table
+from vx._npu.tensor_processor import curve_table, every_value, rectifier_table, rescaling_table
 from vx.sim._arithmetic.requantize import scale_of
 from vx.sim._registry import Compute, exact_kernel, plan_job
 
@@ -22,12 +22,12 @@ _Table: TypeAlias = Callable[[TensorSpec, TensorSpec], Array]
 @exact_kernel("curve_from_a_table", "curve_with_a_doubtful_knot")
 @exact_kernel("gelu_from_a_table", "curve_from_two_tables")
 def curve(job: Job, target: Target) -> Compute:
-    return _look_up(job.op.input(0).spec, curve_table(job.op, target))
+    return look_up(job.op.input(0).spec, curve_table(job.op, target))
 
 
 @exact_kernel("rectifier_from_a_table")
 def rectifier(job: Job, target: Target) -> Compute:
-    return _look_up(job.op.input(0).spec, rectifier_table(job.op, target))
+    return look_up(job.op.input(0).spec, rectifier_table(job.op, target))
 
 
 @exact_kernel("rescale")
@@ -38,8 +38,7 @@ def rescale(job: Job, target: Target) -> Compute:
 @exact_kernel("rescale_on_the_core")
 def rescale_on_the_core(job: Job, target: Target) -> Compute:
     def table(x: TensorSpec, y: TensorSpec) -> Array:
-        least, most = centred_limits(x)
-        scaled = np.arange(least, most + 1) * np.float64(scale_of(x) / scale_of(y))
+        scaled = every_value(x) * np.float64(scale_of(x) / scale_of(y))
         return np.asarray(np.rint(scaled).clip(*centred_limits(y)), np.float32)
 
     return _rescale_and_move(job, target, table)
@@ -56,9 +55,10 @@ def _rescale_and_move(job: Job, target: Target, table: _Table) -> Compute:
 
 
 def _rescaler(x: TensorSpec, y: TensorSpec, table: _Table) -> Callable[[Array], Array]:
-    return (lambda centred: centred) if same_grid(x, y) else _look_up(x, table(x, y))
+    return (lambda centred: centred) if same_grid(x, y) else look_up(x, table(x, y))
 
 
-def _look_up(x: TensorSpec, results: Array) -> Callable[[Array], Array]:
-    table = np.roll(results, centred_limits(x)[0])
-    return lambda centred: table[centred.astype(np.intp) & 255]  # even a NaN, from absurd scales
+def look_up(x: TensorSpec, results: Array) -> Callable[[Array], Array]:
+    """Map centred values to `results`, which has one for each of `x`, from the least on."""
+    table, mask = np.roll(results, centred_limits(x)[0]).astype(np.float32), len(results) - 1
+    return lambda centred: table[centred.astype(np.intp) & mask]  # even a NaN, from absurd scales

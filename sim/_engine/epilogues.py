@@ -77,8 +77,8 @@ def integer_epilogue(
         need(0 <= FLOAT16_SHIFT - to_half <= FLOAT16_SHIFT / EXACT_IN_FLOAT32)
         half = of_kind("HALF", multiplier=gains16, offset=how.scaling.offsets)
         return half | {"to_half": to_half, "is_narrow": bool(fits.all())}
-    if how.engine is Engine.SHADER:
-        return of_kind("SHADER", offset=zero_point)
+    if how.engine is not Engine.CORE:
+        return of_kind(how.engine.name, offset=zero_point)
     saturates = how.multipliers * EXACT_IN_FLOAT32 > 256  # wherever float32 would round a sum
     return of_kind("CORE") | {"is_narrow": bool((fits | saturates).all())}
 

@@ -9,7 +9,6 @@ from vx._core.spec import same_encoding
 from vx._npu.jobs import Job
 from vx._npu.kinds import Kind
 from vx._npu.predicates import unsigned_zero_point
-from vx._npu.tensor_processor import short_float
 from vx.sim._engine.lowering import Lowering, are_finite, arithmetic_of, lowers
 from vx.sim._engine.views import BYTE, FLOAT, View, element_of, need
 
@@ -104,9 +103,7 @@ def convert(lowering: Lowering, job: Job) -> View:
     x, y = job.op.input(0), job.op.output.spec
     if same_encoding(x.spec, y):
         return lowering.view(x)
-    function, gain = "QUANTIZE", np.float32(1) / np.float32(y.scale)
-    if arithmetic_of(job) == "quantize_on_tp":
-        function, gain = "QUANTIZE_SHORT", np.float32(short_float(np.float32(1 / y.scale)))
-    need(arithmetic_of(job) in ("quantize", "quantize_on_tp") and are_finite(gain))
+    gain = np.float32(1) / np.float32(y.scale)
+    need(arithmetic_of(job) == "quantize" and element_of(y) == BYTE and are_finite(gain))
     offset = unsigned_zero_point(y)
-    return lowering.compute(function, BYTE, lowering.view(x), gain=gain, offset=offset)
+    return lowering.compute("QUANTIZE", BYTE, lowering.view(x), gain=gain, offset=offset)

@@ -25,6 +25,7 @@ _EVERY_BYTE = np.arange(256, dtype=np.uint8)
 @lowers(*_POINTWISE)
 def look_up(lowering: Lowering, job: Job) -> View:
     sources = [x for x in job.op.inputs if x]
+    need(job.epilogue.bias_offset is None)
     need(len(sources) == len(job.op.inputs) and all(element_of(x.spec) == BYTE for x in sources))
     dtype, views = element_of(job.op.output.spec), [lowering.view(x) for x in sources]
     varying = [view for view, x in zip(views, sources, strict=True) if not _is_number(x)]

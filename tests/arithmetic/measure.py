@@ -26,8 +26,8 @@ CHOICES = {
     "adder_takes_relu": (False, True),
     "sum_rescales_into_concat": (False, True),
     "slopes_on_core": (False, True),
-    "interpolates_exactly": (False, True),
-    "converts_on_tp": (False, True),
+    "interpolates_by_slope": (False, True),
+    "int16_on_core": (False, True),
     "has_stream_processor": (False, True),
     "sums_to_float16": (False, True),
 }

@@ -96,6 +96,7 @@ def find_claims(rules, results):
     """The greatest difference for each rule that has earned a claim, given each probe's rules.
 
     A difference counts against the probe's last rule, unless an earlier one is known to differ.
+    A probe without a difference speaks for all its rules.
     """
     worst, counts = {}, Counter()
     for name in sorted(results, key=lambda name: len(rules[name])):
@@ -105,9 +106,10 @@ def find_claims(rules, results):
         if not any(rule.is_approximate or worst.get(rule.name) for rule in earlier):
             least = max(worst.get(last.name, 0), int(last.is_approximate))
             worst[last.name] = max(least, results[name].steps)
-            counts[last.name] += 1
+            witnesses = [last] if results[name].steps else rules[name]
+            counts.update({rule.name for rule in witnesses})
     return {
-        name: steps
-        for name, steps in sorted(worst.items())
-        if steps <= MOST_STEPS and counts[name] >= LEAST_PROBES
+        name: worst.get(name, 0)
+        for name, count in sorted(counts.items())
+        if worst.get(name, 0) <= MOST_STEPS and count >= LEAST_PROBES
     }

@@ -60,8 +60,8 @@ def test_exposing_a_tensor_moves_an_add_to_a_shader():
 
 def test_a_fusion_that_is_not_reproduced_voids_both_claims():
     _, x = start()
-    pool = ops.Pool2d("avg", ksize=(2, 2))
-    y = pool(pool(x))
+    finer = ops.DataConvert()(x, out=vx.Quantization.asymmetric(x.spec.scale / 3, 0))
+    y = ops.DataConvert()(finer, out=vx.TensorSpec("float32"))
     assert [status for *_, status in summary(y)] == ["unmeasured", "unmeasured"]
 
 

@@ -20,10 +20,10 @@ def test_quantized_layer_of_rank_3_without_bias_keeps_the_output_scale(backend):
 
 
 def test_long_quantized_sums_lose_nothing():
-    """The large products cancel, and float32 would drop the small one among them."""
+    """The large products cancel, and float32 would drop the small one, as other chips do."""
     steps = vx.Quantization.fixed_point(0)
     a, b = np.int16([[32767, 3, 32767]]), np.int16([[32767], [1], [-32767]])
-    with vx.Context("sim").create_graph() as graph:
+    with vx.Context("sim", "a733").create_graph() as graph:
         inputs = [add_input(graph, x.shape[::-1], "int16", steps) for x in (a, b)]
         graph.mark_output(ops.Matmul()(*inputs, out=steps))
         assert graph(a, b)[0].item() == 3

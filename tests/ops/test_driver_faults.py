@@ -379,11 +379,12 @@ def test_two_layers_cut_one_tensor_into_rows(backend):
         )
 
 
-def test_a_sub_too_large_to_keep_off_the_adder_is_refused():
-    with vx.Context("sim", "t527").create_graph() as graph:
-        x = add_input(graph, (300, 300, 300, 1), "uint8", QUANT)
-        graph.mark_output(ops.Sub()(ops.Add()(x, x, out=QUANT), x, out=QUANT))
-        with pytest.raises(vx.UnsupportedError, match="sign of an Add"):
+@pytest.mark.parametrize(("target", "width"), [("a733", 8190), ("v853", 66_000)])
+def test_an_int8_input_that_the_driver_would_copy_wrongly_is_refused(target, width):
+    with vx.Context("sim", target).create_graph() as graph:
+        x = add_input(graph, (width, 2), "int8", vx.Quantization.asymmetric(0.1))
+        graph.mark_output(ops.Relu()(x))
+        with pytest.raises(vx.UnsupportedError, match="make it uint8"):
             graph.compile()
 
 

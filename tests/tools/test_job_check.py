@@ -18,7 +18,7 @@ from vx._tools import job_check
 from vx._tools.job_check import check_jobs, find_surprises
 from vx.ffi._profile import LoggedJob, list_jobs
 
-UINT8 = vx.TensorSpec("uint8", quantization=FINE)
+COARSE = vx.Quantization.asymmetric(0.25, 128)
 
 
 def residual(g):
@@ -27,7 +27,7 @@ def residual(g):
 
 
 def rectified(g):
-    return ops.Relu(name="relu")(g.conv(g.input(IMAGE)), out=RECTIFIED)
+    return ops.Relu(name="relu")(g.conv(g.input(IMAGE), out=COARSE), out=RECTIFIED)
 
 
 def sloped(g):
@@ -92,13 +92,9 @@ def test_a_node_that_should_have_a_job_is_fused(swap_driver):
 
 @pytest.mark.emulator
 def test_a_job_runs_on_another_engine(swap_driver):
-    def quantized(g):
-        return ops.DataConvert(name="convert")(g.input(IMAGE, "float32"), out=UINT8)
-
     swap_driver("t527")
-    assert surprises(build(quantized, "imx8mp")) == [
-        ("convert", "DataConvert", "a job on SH", "a job on TP")
-    ]
+    found = surprises(build(lambda g: g.conv_per_channel(g.input(IMAGE)), "a311d"))
+    assert [row[1:] for row in found] == [("Conv2d", "a job on SH", "a job on NN")]
 
 
 @pytest.mark.emulator

@@ -1,5 +1,6 @@
 """How stored integers stand for real numbers."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -77,3 +78,8 @@ class Quantization:
         if self.channel_dim is not None:
             return f"per_channel({self.channel_dim}, {len(self.scales)} scales)"
         return f"asymmetric({self.scales[0]:.6g}, {self.zero_points[0]})"
+
+
+def finest_int16(peak: float) -> Quantization:
+    """The fixed point in which int16 holds magnitudes up to `peak` most finely."""
+    return Quantization.fixed_point(min(math.floor(math.log2(32767 / (peak or 1))), 30))

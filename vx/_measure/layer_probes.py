@@ -156,6 +156,15 @@ def multiply(draw: Draw) -> Tensor:
     return ops.Multiply(factor)(*draw.pick((a, b), (b, a)), out=out)
 
 
+@family(6)
+def batch_norm(draw: Draw) -> Tensor:
+    """The product's range is so wide that it cannot saturate, and the two ops stay merged."""
+    x = draw.input((*draw.image_shape()[:3], 1))
+    factors, offsets = (draw.constant((1, 1, *x.shape[2:]), draw.scale() / n) for n in (10, 1))
+    product = ops.Multiply()(*draw.pick((x, factors), (factors, x)), out=draw.spec(1, 128))
+    return ops.Add()(product, offsets, out=draw.out(x.spec.scale + offsets.spec.scale))
+
+
 def _pool(draw: Draw, kind: Any, x: Tensor, out: Any) -> Tensor:
     ksize = draw.pick((2, 2), (3, 3), (3, 3), (3, 2), (4, 4), (5, 5), (6, 1))
     stride = draw.pick((1, 1), (1, 1), (2, 2), (2, 2), (3, 3), (2, 1))
@@ -323,3 +332,16 @@ def transposed_convolution(draw: Draw) -> Tensor:
 def softmax(draw: Draw) -> Tensor:
     x = draw.input((draw.pick(2, 10, 12, 100), 20), draw.scale() * 2)
     return ops.Softmax()(x, out=draw.spec(1 / 256, 0))
+
+
+@family(6)
+def curve_after_ties(draw: Draw) -> Tensor:
+    """Many sums fall on a tie, where a stream processor rounds otherwise than the core."""
+    x = draw.input((16, 16, 1, 1), 0.01, 128)
+    scales = vx.Quantization.per_channel(3, [0.025] * 96) if draw.variant > 3 else None
+    kernel = draw.graph.create_constant(
+        np.ones((96, 1, 1, 1), np.int8), scales or vx.Quantization.asymmetric(0.025)
+    )
+    bias = np.arange(15_000, 130_000, 1200, dtype=np.int32)
+    y = ops.Conv2d()(x, kernel, bias, out=draw.spec(0.3, 36 + draw.variant))
+    return ops.HardSwish()(y, out=draw.spec(0.3, 0))

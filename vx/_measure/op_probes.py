@@ -289,3 +289,17 @@ def between_layers(draw: Draw) -> Tensor:
     x = draw.centred_input((16, 16, draw.pick(1, 4), 1))
     x = chains.LAYERS[_in_turn(draw, *_BEFORE)](draw, x)
     return chains.LAYERS[_in_turn(draw, *_AFTER)](draw, _in_turn(draw, *_MIDDLES)(draw, x))
+
+
+@family(12)
+def beyond_the_stream(draw: Draw) -> Tensor:
+    """Shapes that even a chip with a stream processor leaves to a shader."""
+    x = draw.centred_input((draw.size(5, 12), draw.size(5, 12), draw.size(3, 8), 2))
+    if draw.variant % 3 == 2:
+        return ops.ReduceMean([1], True)(x, out=draw.spec(draw.scale(x.spec.scale / 2), 128))
+    other = draw.centred_input((*x.shape[:3], 1))
+    if draw.variant % 3:
+        return ops.Add()(x, other, out=draw.spec(draw.scale(x.spec.scale + other.spec.scale), 128))
+    return ops.Multiply()(
+        x, other, out=draw.spec(draw.scale(64 * x.spec.scale * other.spec.scale), 128)
+    )

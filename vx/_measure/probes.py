@@ -10,7 +10,7 @@ from vx._backend import load_backend
 from vx._context import Context, settings_of
 from vx._core.graph import Graph
 from vx._core.types import Array
-from vx._measure import chains, fixed_point, layer_probes, op_probes, per_channel  # noqa: F401
+from vx._measure import chains, fixed_point, layer_probes, mixed_types, op_probes, per_channel  # noqa: F401
 from vx._measure.draw import FAMILIES as FAMILIES
 from vx._measure.draw import Draw
 from vx._npu.chips import CORE, SHADER, TARGETS, Target

@@ -28,10 +28,10 @@ class Target:
     """Whether a sum that runs as a convolution takes in a DataConvert that feeds a Concat."""
     slopes_on_core: bool | None = None
     """Whether that core applies a LeakyRelu or a Prelu before it rounds."""
-    interpolates_exactly: bool | None = None
-    """Whether the tensor processor rounds once between a table's knots, not three times."""
-    converts_on_tp: bool | None = None
-    """Whether the tensor processor converts to and from float32. If not, a shader does."""
+    interpolates_by_slope: bool | None = None
+    """Whether the tensor processor adds a share of the rise to a table's knot, or weighs two."""
+    int16_on_core: bool = True
+    """Whether that core takes int16 data. If not, a shader runs such a layer."""
     has_stream_processor: bool = False
     """Whether one stands in place of the tensor processor, and shares its work with the core."""
     sums_to_float16: bool | None = None
@@ -52,8 +52,7 @@ _OLDER_CORE: dict[str, Any] = {
     "per_channel_on_core": False,
     "adds_on_core": False,
     "slopes_on_core": False,
-    "interpolates_exactly": False,
-    "converts_on_tp": False,
+    "interpolates_by_slope": False,
     "sums_to_float16": False,
 }
 _AMLOGIC_CORE = _OLDER_CORE | {"longest_pool_side": 11, "sum_rescales_into_concat": False}
@@ -61,8 +60,7 @@ _NEWER_CORE: dict[str, Any] = {
     "per_channel_on_core": True,
     "adds_on_core": True,
     "slopes_on_core": True,
-    "interpolates_exactly": True,
-    "converts_on_tp": False,
+    "interpolates_by_slope": True,
     "per_channel": CORE,
 }
 
@@ -83,9 +81,9 @@ TARGETS = {
             per_channel=CORE,
         ),
         _chip("a311d", "VIPNANOQI_PID0X88", 16, _AMLOGIC_CORE),
-        _chip("s905d3", "VIPPICO_V3_PID0X99", 16, _AMLOGIC_CORE),
+        _chip("s905d3", "VIPPICO_V3_PID0X99", 16, _AMLOGIC_CORE, int16_on_core=False),
         _chip("stm32mp25", "GCNANOULTRA31_VIP2_PID0X15", 16, _OLDER_CORE, longest_pool_side=11),
-        _chip("t527", "VIP9000NANOSI_PLUS_PID0X10000016", 24, _NEWER_CORE, converts_on_tp=True),
+        _chip("t527", "VIP9000NANOSI_PLUS_PID0X10000016", 24, _NEWER_CORE),
         _chip(
             "a733", "VIP9000NANODI_PLUS_PID0X1000003B", 24, _NEWER_CORE, has_stream_processor=True
         ),
@@ -95,7 +93,7 @@ TARGETS = {
             24,
             _NEWER_CORE,
             adder_takes_relu=False,
-            interpolates_exactly=False,
+            interpolates_by_slope=False,
         ),
     )
 }

@@ -30,18 +30,12 @@ def claimed_steps(target: Target, arithmetic: Arithmetic) -> int | None:
     return _measured().get(target.name, {}).get(arithmetic.name)
 
 
-def runs_int16_layers(target: Target) -> bool:
-    """Whether the chip's core was measured to get a layer in int16 fixed point right."""
-    return _measured()[target.name].get("fixed_point_convolution") == 0
-
-
 def _assess(node: Node, job: Job, target: Target) -> LayerExactness:
     arithmetic, layer = claimed_arithmetic(job), str(node.origin)
     steps = claimed_steps(target, arithmetic) if arithmetic else None
     if steps is None:
         return LayerExactness(layer, node.kind, None, "unmeasured", None)
-    # Where a stream processor's rule is not known, another chip's stands in, but not its engine.
-    engine = None if steps and target.has_stream_processor else job.engine and job.engine.value
+    engine = job.engine and job.engine.value
     return LayerExactness(layer, node.kind, engine, "within" if steps else "exact", steps)
 
 

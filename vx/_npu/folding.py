@@ -12,10 +12,9 @@ from vx._npu.grouping import Grouping
 from vx._npu.jobs import Job
 from vx._npu.kinds import ANCHORS, Kind
 from vx._npu.predicates import (
-    all_asymmetric_8bit,
-    constants,
     is_asymmetric_8bit,
     is_batched_fully_connected,
+    is_foldable,
 )
 
 
@@ -23,10 +22,14 @@ def would_fold(job: Job, node: Node) -> bool:
     """Whether the driver may take the constant of `node` into the job's weights or bias."""
     op, epilogue = job.op, job.epilogue
     is_closed = epilogue.relu or epilogue.slopes or epilogue.residual
-    if op.kind not in ANCHORS or is_closed or is_batched_fully_connected(op):
-        return False
-    by_a_vector = node.kind == Kind.MULTIPLY and constants(node.inputs)[0].size > 1
-    return not ((node.kind == Kind.SUBTRACT or by_a_vector) and all_asymmetric_8bit(node))
+    is_open = op.kind in ANCHORS and not is_closed and not is_batched_fully_connected(op)
+    return is_open and is_foldable(node)
+
+
+def merge_batch_norm(grouping: Grouping, product: Job, node: Node) -> None:
+    """Let a Multiply by channel add the constant of `node` before it rounds."""
+    offsets = _real(next(x for x in node.inputs if x and x.data is not None))
+    grouping.fuse(product, node, replace(product.epilogue, bias_offset=offsets))
 
 
 def fold_constant(grouping: Grouping, anchor: Job, node: Node) -> None:

@@ -18,24 +18,25 @@ from vx._core.spec import is_per_channel
 from vx._core.types import DataType
 from vx._npu.arithmetic.elementwise import has_channel_slopes
 from vx._npu.chips import Target
-from vx._npu.folding import fold_constant, would_fold
+from vx._npu.folding import fold_constant, merge_batch_norm, would_fold
 from vx._npu.grouping import Grouping
-from vx._npu.jobs import NO_EPILOGUE, Engine, Job, Slopes
-from vx._npu.kinds import AFFINE, ANCHORS, DECOMPOSED, ROUNDING, SEE_THROUGH, SLOPED, SUMS, Kind
+from vx._npu.jobs import Engine, Job, Slopes
+from vx._npu.kinds import ANCHORS, CURVES, DECOMPOSED, ROUNDING, SEE_THROUGH, SLOPED, SUMS, Kind
 from vx._npu.per_channel import Route, ends_in_a_shader, route_of
 from vx._npu.predicates import (
     all_asymmetric_8bit,
     all_fixed_point,
-    constants,
+    is_batch_norm,
     is_batched_fully_connected,
-    is_copied_by_ovxlib,
+    is_foldable,
     is_max_pool,
+    is_native_integer,
     is_reshape,
     keeps_grid,
 )
 from vx._npu.sums import SumPlacer
 from vx._npu.views import joins_in_place
-from vx._npu.windows import window_of
+from vx._npu.windows import spans_of, window_of
 
 
 def fuse(grouping: Grouping) -> None:
@@ -43,7 +44,11 @@ def fuse(grouping: Grouping) -> None:
     sums = SumPlacer(grouping)
     for node in grouping.program.nodes:
         source = grouping.sole_source(node)
-        if source and _is_unmodelled_pair(grouping, source, node):
+        if _is_dilated_in_a_shader(node, grouping.target):
+            grouping.mark_unmodelled(grouping.job_of(node))
+        elif source and _is_widened(grouping, source, node):
+            grouping.update(replace(grouping.job_of(node), is_widened=True))
+        elif source and _is_unmodelled_pair(grouping, source, node):
             grouping.mark_unmodelled(source, grouping.job_of(node))
         elif source and node.kind in ROUNDING:
             _fuse_rounding(grouping, source, node)
@@ -52,18 +57,29 @@ def fuse(grouping: Grouping) -> None:
         elif source and node.kind == Kind.RELU6 and _is_float32_layer(source.op, node):
             # Only for the simulator's speed: no bit changes.
             grouping.fuse(source, node, replace(source.epilogue, relu=True, ceiling=6))
-        elif source and node.kind in AFFINE and would_fold(source, node):
+        elif source and would_fold(source, node):
             fold_constant(grouping, source, node)
+        elif source and is_batch_norm(source.op, node):
+            merge_batch_norm(grouping, source, node)
+        elif source and _streams_into_curve(source, node, grouping.target):
+            grouping.update(replace(source, feeds_stream=True))
         elif node.kind == Kind.MULTIPLY and node.input(0) is node.input(1):
             grouping.mark_unmodelled(grouping.job_of(node))  # a Square, on the tensor processor
         elif node.kind == Kind.MULTIPLY:
-            _fuse_swish(grouping, node)
+            _doubt_gates(grouping, node)
         elif _averages(node) and _is_pair_in_a_shader(node, grouping.target):
             grouping.mark_unmodelled(grouping.job_of(node))
         elif node.kind in SUMS:
             sums.place(node)
-        elif node.kind in (Kind.DATACONVERT, Kind.CONCAT) and _joins_input_copy(grouping, node):
-            grouping.mark_unmodelled(grouping.job_of(node))
+
+
+def _is_widened(grouping: Grouping, source: Job, node: Node) -> bool:
+    first, y = source.op, node.outputs[0]
+    if not (y and y.is_transient and y.spec.datatype is DataType.FLOAT32):
+        return False
+    readers = grouping.program.consumers(y)
+    ends = [first.input(0), *(reader.outputs[0] for reader in readers)]
+    return {op.kind for op in (first, *readers)} == {Kind.DATACONVERT} and is_native_integer(*ends)
 
 
 def _is_unmodelled_pair(grouping: Grouping, source: Job, node: Node) -> bool:
@@ -75,9 +91,7 @@ def _is_unmodelled_pair(grouping: Grouping, source: Job, node: Node) -> bool:
     if kind in DECOMPOSED:
         if node.kind in SLOPED:
             return grouping.target.slopes_on_core is not False
-        return node.kind in AFFINE or (node.kind in ROUNDING and _requantizes(node))
-    if kind == Kind.MULTIPLY and node.kind in SUMS:
-        return bool(constants(source.op.inputs))  # a batch normalization
+        return is_foldable(node) or (node.kind in ROUNDING and _requantizes(node))
     if _averages(source.op) and _averages(node):
         return True
     if kind == node.kind == Kind.DATACONVERT:
@@ -168,25 +182,18 @@ def _find_slopes(node: Node) -> Slopes | None:
     return Slopes(alpha.spec.dequantize(alpha.data).ravel(), x)
 
 
-def _fuse_swish(grouping: Grouping, node: Node) -> None:
-    """Make one Swish of `x * sigmoid(x)`."""
+def _doubt_gates(grouping: Grouping, node: Node) -> None:
+    """The driver may merge `x * gate(x)`. Where the gate is a Sigmoid, a workaround already has."""
     for x, gate in itertools.permutations((node.input(0), node.input(1))):
         job = grouping.sole_producer(gate)
-        if not job or job.op.inputs != (x,) or job.op.kind not in (Kind.SIGMOID, Kind.HARD_SIGMOID):
-            continue
-        if job.op.kind == Kind.SIGMOID and node.params["scale"] == 1 and all_asymmetric_8bit(node):
-            params = {"type": "VSI_NN_SWISH", "beta": 1.0}
-            op = replace(job.op, kind=Kind.SWISH, params=params, outputs=node.outputs)
-            grouping.update(Job(op, (*job.nodes, node), NO_EPILOGUE))
-        else:
+        if job and job.op.inputs == (x,) and job.op.kind in (Kind.SIGMOID, Kind.HARD_SIGMOID):
             grouping.mark_unmodelled(job, grouping.job_of(node))
-        return
 
 
-def _joins_input_copy(grouping: Grouping, node: Node) -> bool:
-    """Whether the driver makes one shader of the node and ovxlib's copy of an int8 input."""
-    inputs = [x for x in node.inputs if x in grouping.program.inputs]
-    return _requantizes(node) and any(x and is_copied_by_ovxlib(x) for x in inputs)
+def _streams_into_curve(source: Job, node: Node, target: Target) -> bool:
+    is_curve = node.kind in (*CURVES, Kind.GELU) and all_asymmetric_8bit(node)
+    is_plain = source.op.kind == Kind.CONV2D and not is_per_channel(source.op.input(1).spec)
+    return is_curve and is_plain and target.has_stream_processor
 
 
 def _requantizes(node: Node) -> bool:
@@ -207,6 +214,13 @@ def _averages(op: Node) -> bool:
 def _is_pair_in_a_shader(average: Node, target: Target) -> bool:
     """Whether it becomes the kernel, 2 wide and 1 high, that the 16-bit cores hand to a shader."""
     return target.multiplier_bits == 16 and window_of(average)[0] == (2, 1)
+
+
+def _is_dilated_in_a_shader(node: Node, target: Target) -> bool:
+    """Whether the 16-bit cores hand it to a shader, for a wide window with unequal gaps."""
+    if node.kind != Kind.CONV2D or len(set(node.params["dilation"])) == 1:
+        return False
+    return target.multiplier_bits == 16 and max(spans_of(node)) > target.longest_pool_side
 
 
 def _refuses_prelu(grouping: Grouping, op: Node) -> bool:

@@ -14,6 +14,7 @@ class Engine(StrEnum):
     CORE = "NN"
     TENSOR_PROCESSOR = "TP"
     SHADER = "SH"
+    STREAM = "SP"
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Requantization:
     """From an integer accumulator to the output: `round(accumulator * multiplier)`."""
 
     engine: Engine
-    """On the core the product is exact. In a shader it is float32."""
+    """On the core the product is exact. Elsewhere it is float32."""
     multipliers: Array
     """float32: one, or one for each channel."""
     operands: tuple[Array, Array] | None = None
@@ -124,6 +125,10 @@ class Job:
     epilogue: Epilogue = NO_EPILOGUE
     as_convolution: bool = False
     """Whether a sum runs as a 1x1 convolution of both its inputs."""
+    feeds_stream: bool = False
+    """Whether the core hands its sums to a stream processor, which rounds them."""
+    is_widened: bool = False
+    """Whether it is a float32 op between two conversions of integers, which has no subnormals."""
     is_modelled: bool = True
     """False where the driver may rewrite the nodes in a way that is not reproduced."""
     arithmetic: Arithmetic | None = None

@@ -80,9 +80,6 @@ ROUNDING = _trait(Kind.RELU, Kind.DATACONVERT)
 """The anchor rounds straight to their output."""
 SLOPED = _trait(Kind.LEAKY_RELU, Kind.PRELU)
 SUMS = _trait(Kind.ADD, Kind.SUBTRACT)
-AFFINE = SUMS | {Kind.MULTIPLY, Kind.DIVIDE, Kind.BATCH_NORM, Kind.LINEAR}
-"""With constant operands, they can fold into a kernel and a bias."""
-FUSIBLE = ROUNDING | SLOPED | AFFINE
 
 # Data movement.
 PADS = _trait(Kind.PAD, Kind.PAD2)

@@ -54,6 +54,27 @@ def all_asymmetric_8bit(op: MappedOp) -> bool:
     return is_asymmetric_8bit(*op.inputs, *op.outputs)
 
 
+def is_fixed_int16(*edges: Edge | None) -> bool:
+    return all(
+        edge
+        and edge.spec.datatype is DataType.INT16
+        and edge.spec.quantization
+        and edge.spec.quantization.fl is not None
+        for edge in edges
+    )
+
+
+def is_native_integer(*edges: Edge | None) -> bool:
+    """Whether each has one of the two encodings between which the NPU's engines convert."""
+    return all(is_asymmetric_8bit(edge) or is_fixed_int16(edge) for edge in edges)
+
+
+def all_native_integers(op: MappedOp) -> bool:
+    """Whether its inputs are all 8-bit or all int16, and its output is either."""
+    is_alike = is_asymmetric_8bit(*op.inputs) or is_fixed_int16(*op.inputs)
+    return is_alike and is_native_integer(*op.outputs)
+
+
 def all_fixed_point(op: MappedOp) -> bool:
     """Whether its tensors, a bias aside, are all int8 or all int16 in dynamic fixed point."""
     inputs = op.inputs[:2] if op.kind in ANCHORS else op.inputs
@@ -90,14 +111,6 @@ def real_range(spec: TensorSpec) -> tuple[float, float]:
         return -math.inf, math.inf
     least, most = centred_limits(spec)
     return least * spec.scale, most * spec.scale
-
-
-def activation_bounds(spec: TensorSpec) -> tuple[float, float] | None:
-    """The bounds of the Relu, Relu6 or Relu1 that a quantized model leaves to this range."""
-    low, high = real_range(spec)
-    if low == 0:
-        return 0, high if abs(high - 6) <= spec.scale else math.inf
-    return (low, high) if max(abs(low + 1), abs(high - 1)) <= spec.scale else None
 
 
 def is_copied_by_ovxlib(edge: Edge) -> bool:
@@ -161,6 +174,23 @@ def has_adder_form(op: MappedOp) -> bool:
     a, b = op.input(0).spec, op.input(1).spec
     is_8bit = all(x.quantization and x.datatype.bits == 8 for x in (a, b, op.output.spec))
     return is_8bit and a.shape == b.shape and a.rank >= 3
+
+
+def is_foldable(op: MappedOp) -> bool:
+    """Whether it adds a constant, or multiplies by one number, as a layer can do in its place."""
+    sizes = [spec.size for spec in constants(op.inputs)]
+    return len(sizes) == 1 and (op.kind == Kind.ADD or (op.kind == Kind.MULTIPLY and sizes == [1]))
+
+
+def is_batch_norm(first: MappedOp, second: MappedOp) -> bool:
+    """Whether they multiply and then add by channel, so that the driver makes one op of them."""
+    if (first.kind, second.kind) != (Kind.MULTIPLY, Kind.ADD) or second.output.spec.rank != 4:
+        return False
+    vector = (1, 1, second.output.spec.shape[2])
+    operands = [constants(op.inputs) for op in (first, second)]
+    return all(
+        len(each) == 1 and each[0].rank == 4 and each[0].shape[:3] == vector for each in operands
+    )
 
 
 def sign_of(op: MappedOp) -> int:

@@ -23,6 +23,12 @@ SCALE_TOLERANCE = 1e-5
 LEAST_REACH = 1e-4
 """Where sums pass through float16, the driver drops a channel whose real sums span less."""
 
+LONGEST_SIDE = 8191
+"""Of an image on the convolution core, its padding included, and of its channels."""
+
+SHORTENED_WIDTHS = (8190, 8191)
+"""With a stream processor, the core loses the end of such a row as it copies or rescales."""
+
 ADDER_VALUE = 511.5
 """The greatest magnitude in the core's adder, in steps of the output."""
 

@@ -28,7 +28,10 @@ def find_requantization(job: Job, target: Target) -> Requantization | None:
     op = job.op
     if op.kind in ANCHORS:
         is_integer = op.input(0).spec.datatype.is_integer and op.output.spec.datatype.is_integer
-        return _of_layer(job, target) if is_integer else None
+        if not is_integer:
+            return None
+        found = _of_layer(job, target)
+        return replace(found, engine=Engine.STREAM) if job.feeds_stream else found
     if job.as_convolution:
         return _on_core(op, sum_weight_scale(op), target)
     if job.engine is Engine.CORE and op.kind in (Kind.POOL, Kind.REDUCE):

@@ -6,16 +6,21 @@ import numpy as np
 
 from vx._core.program import Node, Value
 from vx._core.types import Shape, TensorAttribute
+from vx._npu import windows
 from vx._npu.grouping import Grouping
 from vx._npu.jobs import Epilogue, Job, Residual
 from vx._npu.kinds import DECOMPOSED, Kind
 from vx._npu.predicates import (
+    MappedOp,
     all_asymmetric_8bit,
+    all_native_integers,
     has_adder_form,
+    is_fixed_int16,
     is_pointwise_convolution,
     is_reshape,
     sign_of,
 )
+from vx._npu.ranges import LONGEST_SIDE
 from vx._npu.views import buffer_of, is_pinned, is_virtual, joins_in_place
 
 _ADDER_GAIN = 2  # each term's scale may be up to this many times the sum's
@@ -37,14 +42,18 @@ class SumPlacer:
             # The driver may fuse across memory that nothing else reads.
             for layer in filter(None, map(self._layer_behind_memory, node.inputs)):
                 grouping.mark_unmodelled(layer, grouping.job_of(node))
+        is_streamed = grouping.target.has_stream_processor and _suits_stream_adder(node)
+        if is_streamed and is_fixed_int16(*node.inputs):
+            if not (node.output.spec.rank >= 3 and self._fuse_into_a_layer(node)):
+                self._add_alone(node)
+            return
         if grouping.target.adds_on_core and _suits_adder(node):
             is_in_range = _gain(node) <= _ADDER_GAIN
             may_fuse = is_in_range or grouping.target.has_stream_processor
             if may_fuse and self._fuse_into_a_layer(node):
                 return
             if is_in_range:
-                alone = Epilogue(residual=Residual(sign_of(node), node.input(0).spec))
-                grouping.update(replace(grouping.job_of(node), epilogue=alone))
+                self._add_alone(node)
                 if any(map(joins_in_place, grouping.program.consumers(node.input(0)))):
                     grouping.mark_unmodelled(grouping.job_of(node))  # the driver may swap the terms
                 return
@@ -54,10 +63,18 @@ class SumPlacer:
         is_free = all(is_virtual(value) and value not in self._placed for value in buffers)
         movable = is_free and not any(is_pinned(program, term) for term in terms)
         if len(buffers) == 2 and movable and _suits_convolution(node):
+            if max(node.output.spec.shape[:2]) > LONGEST_SIDE:
+                grouping.mark_unmodelled(grouping.job_of(node))  # some chips then use a shader
             self._placed |= buffers
             grouping.update(replace(grouping.job_of(node), as_convolution=True))
         elif len(buffers) == 1:
             grouping.mark_unmodelled(grouping.job_of(node))
+        elif is_streamed and _gain(node) <= _ADDER_GAIN:
+            self._add_alone(node)
+
+    def _add_alone(self, node: Node) -> None:
+        alone = Epilogue(residual=Residual(sign_of(node), node.input(0).spec))
+        self._grouping.update(replace(self._grouping.job_of(node), epilogue=alone))
 
     def _layer_behind_memory(self, term: Value | None) -> Job | None:
         program = self._grouping.program
@@ -105,7 +122,7 @@ class SumPlacer:
         if job.epilogue.residual:
             return False
         is_activated = job.epilogue.slopes or any(n.kind == Kind.RELU for n in job.nodes[:-1])
-        if is_activated or not job.arithmetic:
+        if is_activated or not job.arithmetic or windows.is_wide(op):
             return True
         return is_pointwise_convolution(op) and any(_is_unusual(other.op) for other in producers)
 
@@ -128,17 +145,24 @@ def _suits_adder(node: Node) -> bool:
     return is_eligible and is_inner
 
 
+def _suits_stream_adder(node: Node) -> bool:
+    """With a stream processor the adder takes any rank, and int16."""
+    return node.input(0).spec.shape == node.input(1).spec.shape and all_native_integers(node)
+
+
 def _gain(node: Node) -> float:
     a, b, y = node.input(0).spec, node.input(1).spec, node.output.spec
     return float(np.float32(max(a.scale, b.scale)) / np.float32(y.scale))
 
 
 def _can_add(job: Job) -> bool:
-    """Whether it is a convolution whose kernel is square, once split by its strides."""
-    if job.op.kind != Kind.CONV2D or job.epilogue.residual:
-        return False
-    width, height = np.ceil(np.divide(job.op.params["ksize"], job.op.params["stride"]))
-    return bool(width == height)
+    return job.op.kind == Kind.CONV2D and not job.epilogue.residual and suits_adder(job.op)
+
+
+def suits_adder(convolution: MappedOp) -> bool:
+    """Whether it can take a sum in. One whose kernel is 2x1, once split by its strides, cannot."""
+    sides = np.ceil(np.divide(windows.spans_of(convolution), convolution.params["stride"]))
+    return sorted(sides) != [1, 2] and not windows.is_wide(convolution)
 
 
 def _suits_convolution(node: Node) -> bool:

@@ -8,7 +8,8 @@ from vx._core.quantization import QuantType
 from vx._core.types import DataType, Shape
 from vx._npu.chips import Target
 from vx._npu.kinds import Kind
-from vx._npu.predicates import MappedOp, is_asymmetric_8bit, skips_padding
+from vx._npu.predicates import MappedOp, is_asymmetric_8bit, is_native_integer, skips_padding
+from vx._npu.ranges import LONGEST_SIDE
 
 _LONGEST_SIDE = 15
 _MOST_STRIDES = 7  # that a kernel's side may span
@@ -17,7 +18,8 @@ _LARGE_PLANE = 256
 
 
 def is_per_tensor_on_core(layer: Node) -> bool:
-    return is_asymmetric_8bit(layer.input(0), layer.input(1), layer.output) and suits_core(layer)
+    is_8bit = is_asymmetric_8bit(layer.input(0), layer.input(1))
+    return is_8bit and is_native_integer(layer.output) and suits_core(layer)
 
 
 def has_int8_channel_weights(layer: MappedOp) -> bool:
@@ -28,7 +30,7 @@ def has_int8_channel_weights(layer: MappedOp) -> bool:
 
 def is_per_channel_8bit(layer: Node) -> bool:
     is_usual = has_int8_channel_weights(layer) and _is_ordinary(layer)
-    return is_usual and is_asymmetric_8bit(layer.input(0), layer.output)
+    return is_usual and is_asymmetric_8bit(layer.input(0)) and is_native_integer(layer.output)
 
 
 def suits_core(layer: Node) -> bool:
@@ -38,10 +40,25 @@ def suits_core(layer: Node) -> bool:
     shape = layer.input(1).spec.shape
     if layer.kind == Kind.FCL2:
         return _FEWEST_FEATURES <= shape[0] <= MAX_AXIS_SIZE  # a longer one goes to the TP
+    if max(*layer.input(0).spec.shape[:3], *layer.output.spec.shape[2:3]) > LONGEST_SIDE:
+        return False
+    if layer.kind == Kind.CONV2D and is_wide(layer) and layer.input(0).spec.shape[1] > 1:
+        return False
     is_oblong = shape[0] != shape[1]
     if is_oblong and layer.params.get("multiplier") and max(layer.params["stride"]) > 1:
         return False
     return bool(max(shape[:2]) <= _MOST_STRIDES * min(layer.params["stride"]))
+
+
+def spans_of(convolution: MappedOp) -> list[int]:
+    """The width and the height of its window, with the gaps of a dilation."""
+    sides = zip(convolution.params["ksize"], convolution.params["dilation"], strict=True)
+    return [(size - 1) * gap + 1 for size, gap in sides]
+
+
+def is_wide(convolution: MappedOp) -> bool:
+    """Whether its window is too wide for the core to take as it is."""
+    return max(spans_of(convolution)) > _LONGEST_SIDE
 
 
 def _is_ordinary(layer: Node) -> bool:
@@ -67,6 +84,8 @@ def average_suits_core(average: Node, target: Target) -> bool:
     if average.kind == Kind.REDUCE and not is_plane:
         return False
     ksize, stride, _ = window_of(average)
+    if (ksize, stride) == ((2, 1), (2, 2)) or average.input(0).spec.shape[2] > LONGEST_SIDE:
+        return False
     return stride in ((1, 1), (2, 2)) and max(ksize) <= target.longest_pool_side
 
 

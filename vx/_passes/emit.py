@@ -6,17 +6,20 @@ from dataclasses import replace
 from vx._backend import capabilities_of, options_of
 from vx._core.errors import UnsupportedError, blame
 from vx._core.ir import IR, OpNode
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import DirectMapOp, HostOp
 from vx._core.program import Node, Program, Value
 from vx._core.tensor import Tensor
 from vx._npu.kinds import Kind
 from vx._npu.nbg import read_header
+from vx._npu.predicates import is_copied_by_ovxlib
+from vx._npu.ranges import SHORTENED_WIDTHS
 
 _MAX_DRIVER_RANK = 6
 
 
 def check_limits(ir: IR) -> None:
-    """Refuse a tensor with too many axes, and a network binary that cannot run here."""
+    """Refuse too many axes or too long a one, and a network binary that cannot run here."""
     for node in ir.nodes:
         for tensor in (*node.inputs, *node.outputs):
             if tensor.spec.rank > _MAX_DRIVER_RANK:
@@ -24,6 +27,12 @@ def check_limits(ir: IR) -> None:
                     raise UnsupportedError(
                         f"{tensor} has shape {tensor.shape}, and the driver takes up to "
                         f"{_MAX_DRIVER_RANK} axes; merge some"
+                    )
+            if refused := _miscopied_shapes(tensor):
+                with blame(node.origin):
+                    raise UnsupportedError(
+                        f"{tensor} has shape {tensor.shape}, and on this chip the driver gets "
+                        f"int8 inputs and outputs wrong {refused}; make it uint8, or reshape it"
                     )
         if node.kind == Kind.NBG:
             with blame(node.origin):
@@ -63,3 +72,14 @@ def emit(ir: IR, only: Sequence[OpNode] | None = None) -> tuple[Program, dict[Te
     sources = tuple(values[x] for x in visible if not ir.producer(x))
     results = tuple(values[y] for y in visible if ir.producer(y))
     return Program(tuple(nodes), sources, results), values
+
+
+def _miscopied_shapes(tensor: Tensor) -> str | None:
+    """What is wrong with its shape, if ovxlib's own copy of the tensor would be."""
+    if not is_copied_by_ovxlib(tensor):
+        return None
+    target = options_of(tensor.graph).target
+    if target.has_stream_processor:
+        return "at a width of 8,190 or 8,191" if (*tensor.shape, 1)[0] in SHORTENED_WIDTHS else None
+    is_long = target.adds_on_core and max(tensor.shape, default=1) > MAX_AXIS_SIZE
+    return f"with an axis of over {MAX_AXIS_SIZE:,}" if is_long else None

@@ -33,7 +33,6 @@ from vx._quantize.precision import (
     Precision,
     assign,
     protect_outputs,
-    raised_precision,
     resolve_pins,
 )
 from vx._quantize.prepare import prepare
@@ -140,7 +139,7 @@ def quantize_with_report(
         calibration = _calibrate(job, progress)
         if equalize(floats, calibration, not chip.per_channel_on_core):
             calibration = _calibrate(job, progress)
-        protected = protect_outputs(floats, calibration, chip)
+        protected = protect_outputs(floats, calibration)
         chosen = {node: precision for node, (precision, _) in protected.items()} | pins
         attempts = _Attempts(job, calibration, held_out, goal, progress)
         result = attempts.until_goal(chosen)
@@ -191,7 +190,7 @@ class _Attempts:
 
     def _attempt(self, chosen: Mapping[OpNode, Precision], raised: Sequence[OpNode]) -> _Result:
         job, chip = self.job, TARGETS[self.job.context.target]
-        precisions = assign(job.model, {**dict.fromkeys(raised, raised_precision(chip)), **chosen})
+        precisions = assign(job.model, {**dict.fromkeys(raised, Precision.INT16), **chosen})
         byte = DataType.INT8 if chip.per_channel_on_core else DataType.UINT8
         encodings = Encodings(job.model, self.calibration, precisions, byte)
         with progress_bar(self.progress, job.model.node_count, "op", "fit") as bar:

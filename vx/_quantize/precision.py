@@ -10,8 +10,6 @@ from vx._core.errors import UnsupportedError
 from vx._core.ir import IR, OpNode
 from vx._core.operation import HostOp
 from vx._core.tensor import Tensor
-from vx._npu.chips import Target
-from vx._npu.claims import runs_int16_layers
 from vx._passes.op_traits import LAYERS
 from vx._quantize.calibrate import Calibration
 from vx._quantize.execute import computed
@@ -57,11 +55,6 @@ def has_8_bit_form(node: OpNode) -> bool:
     return isinstance(node.op, (*_PRODUCTS, *_SUIT_8_BITS)) or shares_encoding(node)
 
 
-def raised_precision(target: Target) -> Precision:
-    """The type above 8 bits in which this chip runs a layer rightly."""
-    return Precision.INT16 if runs_int16_layers(target) else Precision.FLOAT16
-
-
 def assign(ir: IR, chosen: Mapping[OpNode, Precision]) -> dict[OpNode | Tensor, Precision]:
     """The precision of every node and float input. Those not `chosen` get 8 bits where they can.
 
@@ -100,9 +93,7 @@ def _input_precision(ir: IR, x: Tensor, chosen: Mapping[OpNode, Precision]) -> P
     return max(needs)
 
 
-def protect_outputs(
-    ir: IR, calibration: Calibration, target: Target
-) -> dict[OpNode, tuple[Precision, str]]:
+def protect_outputs(ir: IR, calibration: Calibration) -> dict[OpNode, tuple[Precision, str]]:
     """The nodes after the last layer whose results one 8-bit scale would destroy, with reasons."""
     found, head, interface = {}, head_of(ir), ir.interface
     total = sum(map(count_macs, ir.nodes))
@@ -129,7 +120,7 @@ def protect_outputs(
             peaks = calibration.channels[y].peaks
             if (peaks[peaks > 0] * _UNEVEN_CHANNELS < peaks.max()).any():
                 is_cheap = count_macs(node) <= _CHEAP_SHARE * total
-                wider = Precision.FLOAT32 if is_cheap else raised_precision(target)
+                wider = Precision.FLOAT32 if is_cheap else Precision.INT16
                 found[node] = wider, "its channels have very different sizes"
     return found
 

@@ -1,13 +1,12 @@
 """The spread of a tensor's values, and the encodings that suit it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
 
-from vx._core.quantization import Quantization
+from vx._core.quantization import Quantization, finest_int16
 from vx._core.spec import TensorSpec
 from vx._core.types import Array, DataType
 
@@ -81,6 +80,4 @@ def asymmetric(datatype: DataType, low: float, high: float) -> TensorSpec:
 
 def fixed_point(low: float, high: float) -> TensorSpec:
     """The finest int16 encoding that holds the range."""
-    peak = max(-low, high) or 1
-    fl = min(math.floor(math.log2(32767 / peak)), 30)
-    return TensorSpec(DataType.INT16, quantization=Quantization.fixed_point(fl))
+    return TensorSpec(DataType.INT16, quantization=finest_int16(max(-low, high)))

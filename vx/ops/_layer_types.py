@@ -49,15 +49,21 @@ def has_16_bit_zero_point(*tensors: Tensor) -> bool:
     return any(tensor.datatype.bits == 16 and tensor.spec.zero_point for tensor in tensors)
 
 
-def layer_in_float32(op: DirectMapOp, inputs: Sequence[Tensor], y: Tensor) -> bool:
+def real_bias(inputs: Sequence[Tensor]) -> list[Tensor]:
+    """A layer's bias in float32, if it has one."""
     x, weights, *rest = inputs
-    bias = rest[0] if rest and not rest[0].is_placeholder else None
-    if bias is not None and bias.datatype.is_integer and not bias.quantization:
-        if not bias.is_const_tensor:
-            raise UnsupportedError(f"the bias is plain {bias.datatype.value}; give it its scale")
-        steps = bias_spec(x.spec, weights.spec, bias.spec.size)
-        bias = x.graph.create_constant(steps.dequantize(bias.copy_data_from_tensor().ravel()))
-    operands = [to_float32(t) for t in (x, weights, bias) if t is not None]
+    if not rest or (bias := rest[0]).is_placeholder:
+        return []
+    if bias.datatype.is_float or bias.quantization:
+        return [to_float32(bias)]
+    if not bias.is_const_tensor:
+        raise UnsupportedError(f"the bias is plain {bias.datatype.value}; give it its scale")
+    steps = bias_spec(x.spec, weights.spec, bias.spec.size)
+    return [x.graph.create_constant(steps.dequantize(bias.copy_data_from_tensor().ravel()))]
+
+
+def layer_in_float32(op: DirectMapOp, inputs: Sequence[Tensor], y: Tensor) -> bool:
+    operands = [*map(to_float32, inputs[:2]), *real_bias(inputs)]
     if y.datatype is DataType.FLOAT32:
         op(*operands, out=y)
     else:

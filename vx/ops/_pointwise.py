@@ -29,7 +29,8 @@ class Binary(Pointwise):
 
 def require_alike(specs: Sequence[TensorSpec]) -> None:
     types = sorted({spec.datatype.value for spec in specs})
-    require(len(types) == 1, f"the inputs mix {' and '.join(types)}; match them with DataConvert")
+    is_alike = len(types) == 1 or all(map(_is_affine_byte, specs))
+    require(is_alike, f"the inputs mix {' and '.join(types)}; match them with DataConvert")
 
 
 def require_numbers(**inputs: TensorSpec) -> None:
@@ -45,3 +46,9 @@ def require_booleans(**inputs: TensorSpec) -> None:
             spec.datatype is DataType.BOOL8,
             f"input {name!r} is {spec.datatype.value}; Cast it to bool",
         )
+
+
+def _is_affine_byte(spec: TensorSpec) -> bool:
+    """Whether it is int8 or uint8 with a zero point. On the chip both are uint8."""
+    quantization = spec.quantization
+    return spec.datatype.bits == 8 and quantization is not None and quantization.fl is None

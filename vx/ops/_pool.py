@@ -41,7 +41,7 @@ class Pool2d(DirectMapOp):
 
     def infer(self, x: TensorSpec) -> Shape:
         require_rank("x", x, 4, "(W, H, C, N)")
-        window = self._window(x)
+        window = self.window(x)
         require_filled(window)
         return (*window.output, *x.shape[2:])
 
@@ -62,7 +62,7 @@ class Pool2d(DirectMapOp):
         return True
 
     def nn_param(self, x: TensorSpec) -> Params:
-        window = self._window(x)
+        window = self.window(x)
         return {
             "type": self.type.value,
             "round_type": RoundType.FLOOR.value,
@@ -71,7 +71,7 @@ class Pool2d(DirectMapOp):
             "pad": window.pad,
         }
 
-    def _window(self, x: TensorSpec) -> Window:
+    def window(self, x: TensorSpec) -> Window:
         ksize, stride = self.ksize, self.stride
         require((ksize is None) != (self.input_size is None), "give either ksize or input_size")
         if ksize is None:

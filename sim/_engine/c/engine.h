@@ -18,7 +18,7 @@ typedef struct {
 } windows;
 
 /* How sums become the output. sim/_arithmetic defines each kind. */
-enum { CORE, SHADER, HALF, REAL, SLOPES, ADDER, STREAM_ADDER };
+enum { CORE, SHADER, STREAM, HALF, REAL, SLOPES, ADDER, STREAM_ADDER };
 typedef struct {
     int kind;
     int is_narrow; /* whether float32 is enough */
@@ -56,7 +56,7 @@ typedef struct {
 } sliding;
 
 enum {
-    COPY_BYTE, COPY_FLOAT, LOOK_UP, LOOK_UP_FLOAT, LOOK_UP_PAIR, QUANTIZE, QUANTIZE_SHORT,
+    COPY_BYTE, COPY_FLOAT, LOOK_UP, LOOK_UP_FLOAT, LOOK_UP_PAIR, QUANTIZE,
     ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, PRELU, SQUARE_ROOT, SIGMOID, TANH, ERF
 };
 typedef struct {

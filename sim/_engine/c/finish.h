@@ -30,6 +30,8 @@ INLINE void finish_bytes(int kind, const epilogue *e, const panel *sums, ptrdiff
                 rounded = round_product(to_floats(sum), multiplier[v], 0);
             else if (kind == SHADER)
                 rounded = to_floats(sum) * multiplier[v] + offset[v] + ROUNDER;
+            else if (kind == STREAM)
+                rounded = to_floats(sum) * multiplier[v] + (offset[v] + ROUNDER);
             else { /* The shader rounds once. Rounding twice can differ only through a tie. */
                 vfloat half = to_half(sum, to_even);
                 vfloat scaled = multiply_add(half, multiplier[v], offset[v]);
@@ -69,6 +71,8 @@ static TARGET void finish(const epilogue *e, const panel *sums, ptrdiff_t pixel,
         finish_bytes(CORE, e, sums, pixel, pixels, channel);
     else if (e->kind == SHADER)
         finish_bytes(SHADER, e, sums, pixel, pixels, channel);
+    else if (e->kind == STREAM)
+        finish_bytes(STREAM, e, sums, pixel, pixels, channel);
     else if (e->kind == HALF)
         finish_bytes(HALF, e, sums, pixel, pixels, channel);
     else

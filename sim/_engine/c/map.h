@@ -22,13 +22,6 @@ INLINE uint8_t quantize(float scaled) {
     return (uint8_t)(int)((scaled < UINT8_MAX ? scaled : UINT8_MAX) + ROUNDER - ROUNDER);
 }
 
-/* Round to the tensor processor's 16 significant bits. */
-INLINE double to_short(double x) {
-    union { double value; uint64_t bits; } as = {x};
-    as.bits = (as.bits + 0xFFFFFFFFF + (as.bits >> 37 & 1)) & ~(uint64_t)0x1FFFFFFFFF;
-    return as.value;
-}
-
 INLINE void map_each(int function, const mapping *m, ptrdiff_t count, char *restrict y,
                      const char *a, const char *b, ptrdiff_t y_stride, ptrdiff_t a_stride,
                      ptrdiff_t b_stride) {
@@ -41,9 +34,6 @@ INLINE void map_each(int function, const mapping *m, ptrdiff_t count, char *rest
         case LOOK_UP_PAIR: *y = table[(uint8_t)*a | (uint8_t)*b << 8]; break;
         case LOOK_UP_FLOAT: *(float *)y = ((const float *)table)[(uint8_t)*a]; break;
         case QUANTIZE: *y = quantize(*(const float *)a * gain + offset); break;
-        case QUANTIZE_SHORT:
-            *y = quantize(to_short(to_short(to_short(*(const float *)a) * gain) + offset));
-            break;
         default: *(float *)y = calculate(function, *(const float *)a, *(const float *)b);
         }
 }
@@ -90,7 +80,7 @@ static TARGET void map(const void *job, ptrdiff_t task, char *scratch) {
 #define CASE(function) case function: map_chunk(function, m, task * m->chunk); break
     switch (m->function) {
         CASE(COPY_BYTE); CASE(COPY_FLOAT); CASE(LOOK_UP); CASE(LOOK_UP_FLOAT); CASE(LOOK_UP_PAIR);
-        CASE(QUANTIZE); CASE(QUANTIZE_SHORT);
+        CASE(QUANTIZE);
         CASE(ADD); CASE(SUBTRACT); CASE(MULTIPLY); CASE(DIVIDE); CASE(MINIMUM);
         CASE(MAXIMUM); CASE(PRELU); CASE(SQUARE_ROOT); CASE(SIGMOID); CASE(TANH); CASE(ERF);
     }

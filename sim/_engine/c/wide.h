@@ -54,30 +54,30 @@ typedef struct {
     vlong is_cut;
 } short_float;
 
-INLINE short_float shorten(vdouble exact, vlong was_cut) {
-    const vdouble value = zero_below(clamp(cut(exact, SHORT_BITS), -511.5, 511.5), 0x1p-6);
+INLINE short_float shorten(int bits, vdouble exact, vlong was_cut) {
+    vdouble value = cut(exact, bits);
+    if (bits == SHORT_BITS) value = zero_below(clamp(value, -511.5, 511.5), 0x1p-6);
     return (short_float){value, (value != exact) | was_cut};
 }
 
 /* The lesser of two that cancel borrows a last place for the bits that it lost. */
-INLINE vdouble against(short_float a, short_float b) {
+INLINE vdouble against(int bits, short_float a, short_float b) {
     const vlong borrows = (a.value * b.value < 0) & (magnitude(a.value) < magnitude(b.value));
-    return (vdouble)((vlong)a.value + (a.is_cut & borrows & LAST_PLACE(SHORT_BITS)));
+    return (vdouble)((vlong)a.value + (a.is_cut & borrows & LAST_PLACE(bits)));
 }
 
-INLINE short_float plus(short_float a, short_float b) {
-    return shorten(against(a, b) + against(b, a), a.is_cut | b.is_cut);
+INLINE short_float plus(int bits, short_float a, short_float b) {
+    return shorten(bits, against(bits, a, b) + against(bits, b, a), a.is_cut | b.is_cut);
 }
 
-INLINE vdouble with_residual(const epilogue *e, vdouble scaled, vdouble residual) {
+INLINE vdouble with_residual(int bits, const epilogue *e, vdouble scaled, few_ints residual) {
     if (e->relu_first) scaled = (vdouble)((vlong)scaled & (scaled > 0));
-    const vdouble first = clamp(scaled, e->low, e->high), other = residual * e->gain;
-    if (e->kind == STREAM_ADDER)
-        return nearest(cut(first, STREAM_BITS) + cut(other, STREAM_BITS) + e->constant);
-    const short_float offset = shorten(splat_double(e->constant), (vlong){0});
-    const short_float partial = plus(shorten(first, outgrows_float32(scaled)), offset);
-    const short_float total = plus(partial, shorten(other, (vlong){0}));
-    return round_cut(total.value, total.is_cut);
+    const short_float first = shorten(bits, clamp(scaled, e->low, e->high), outgrows_float32(scaled));
+    const short_float other = shorten(bits, DOUBLED(residual) * e->gain, (vlong){0});
+    const short_float offset = shorten(bits, splat_double(e->constant), (vlong){0});
+    const short_float total = bits == STREAM_BITS ? plus(bits, plus(bits, first, other), offset)
+                                                  : plus(bits, plus(bits, first, offset), other);
+    return round_cut(clamp(total.value, -1024, 1024), total.is_cut);
 }
 
 static __attribute__((noinline)) TARGET void finish_wide(const epilogue *job, const panel *sums,
@@ -99,8 +99,10 @@ static __attribute__((noinline)) TARGET void finish_wide(const epilogue *job, co
                 y += nearest(sum * gain);
             else if (e.kind == SLOPES)
                 y += with_slopes(&e, sum, sum * gain, c);
+            else if (e.kind == ADDER)
+                y += with_residual(SHORT_BITS, &e, sum * gain, ((few_ints *)residual)[part]);
             else
-                y += with_residual(&e, sum * gain, DOUBLED(((few_ints *)residual)[part]));
+                y += with_residual(STREAM_BITS, &e, sum * gain, ((few_ints *)residual)[part]);
             ((few_ints *)stored)[part] = __builtin_convertvector(clamp(y, e.least, 255), few_ints);
         }
         const vbytes bytes = narrow(stored[0], stored[1]);

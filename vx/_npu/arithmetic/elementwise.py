@@ -1,7 +1,6 @@
 """The arithmetic of sums, products and extremes."""
 
 from vx._core.program import Node
-from vx._core.types import DataType
 from vx._npu.arithmetic.table import NN, SH, row
 from vx._npu.chips import Target
 from vx._npu.jobs import Job, Stage
@@ -9,7 +8,11 @@ from vx._npu.kinds import SUMS, Kind
 from vx._npu.predicates import (
     all_asymmetric_8bit,
     all_fixed_point,
+    all_native_integers,
     constants,
+    is_asymmetric_8bit,
+    is_fixed_int16,
+    is_native_integer,
 )
 
 _GREATEST_EXTREME_GAIN = 128  # from 256 on, the shader's shifted zero point can overflow
@@ -27,20 +30,32 @@ def add_as_convolution(job: Job, target: Target) -> object:
 
 @row(SH, *SUMS)
 def add_in_a_shader(job: Job, target: Target) -> object:
-    return all_asymmetric_8bit(job.op)
+    return all_native_integers(job.op)
 
 
 @row(None, *SUMS)
 def fixed_point_add(job: Job, target: Target) -> object:
-    op = job.op
-    uses_adder = target.adds_on_core and op.output.spec.datatype is DataType.INT8
-    ratio = op.input(0).spec.scale / op.input(1).spec.scale
-    return all_fixed_point(op) and not uses_adder and 1 / 16 <= ratio <= 16
+    ratio = job.op.input(0).spec.scale / job.op.input(1).spec.scale
+    return all_fixed_point(job.op) and not target.adds_on_core and 1 / 16 <= ratio <= 16
+
+
+@row(None, Kind.MULTIPLY, fuses=Stage.BIAS_OFFSET)
+def batch_norm(job: Job, target: Target) -> object:
+    is_merged = job.epilogue.bias_offset is not None and job.op.params["scale"] == 1
+    return is_merged and all_asymmetric_8bit(job.op) and job.op.output.spec.shape[3] == 1
 
 
 @row(SH, Kind.MULTIPLY)
 def multiply(job: Job, target: Target) -> object:
-    return all_asymmetric_8bit(job.op) and job.op.params["scale"] == 1
+    op = job.op
+    return (
+        is_asymmetric_8bit(*op.inputs) and is_native_integer(op.output) and op.params["scale"] == 1
+    )
+
+
+@row(SH, Kind.MULTIPLY)
+def int16_multiply(job: Job, target: Target) -> object:
+    return is_fixed_int16(*job.op.inputs, job.op.output) and job.op.params["scale"] == 1
 
 
 @row(SH, Kind.MULTIPLY, approximate=True)

@@ -10,6 +10,8 @@ from vx._npu.per_channel import Route, has_certain_route, route_of
 from vx._npu.predicates import (
     all_fixed_point,
     is_asymmetric_8bit,
+    is_fixed_int16,
+    is_native_integer,
 )
 
 _LAYER_STAGES = Stage.BIAS_OFFSET | Stage.RELU
@@ -41,14 +43,27 @@ def per_channel_through_float16(job: Job, target: Target) -> object:
     return _takes(Route.FLOAT16, job.op, target) and windows.suits_core(job.op)
 
 
+@row(SH, Kind.CONV2D, fuses=Stage.RELU)
+def int16_convolution_in_a_shader(job: Job, target: Target) -> object:
+    op = job.op
+    is_int16 = is_fixed_int16(op.input(0), op.input(1), op.output)
+    return is_int16 and not target.int16_on_core and windows.suits_core(op)
+
+
 @row(NN, *ANCHORS, fuses=_LAYER_STAGES)
 def fixed_point_convolution(job: Job, target: Target) -> object:
-    return all_fixed_point(job.op) and windows.suits_core(job.op)
+    op = job.op
+    if is_fixed_int16(op.input(0), op.input(1)):
+        return target.int16_on_core and is_native_integer(op.output) and windows.suits_core(op)
+    return all_fixed_point(op) and windows.suits_core(op)
 
 
 @row(NN, Kind.CONV2D, fuses=_LAYER_STAGES | Stage.RESIDUAL)
 def convolution_and_add(job: Job, target: Target) -> object:
-    return job.epilogue.residual and job.op.output.spec.datatype.bits == 8
+    y = job.op.output
+    return job.epilogue.residual and (
+        y.spec.datatype.bits == 8 or (target.has_stream_processor and is_fixed_int16(y))
+    )
 
 
 @row(NN, Kind.CONV2D, fuses=Stage.BIAS_OFFSET | Stage.SLOPES)

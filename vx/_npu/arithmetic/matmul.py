@@ -7,26 +7,35 @@ from vx._npu.arithmetic.table import NN, SH, row
 from vx._npu.chips import Target
 from vx._npu.jobs import Job
 from vx._npu.kinds import Kind
-from vx._npu.predicates import all_asymmetric_8bit, centred_limits, constants
+from vx._npu.predicates import all_asymmetric_8bit, centred_limits, constants, is_fixed_int16
 
 _LONGEST_SIDE = 1024
 _TALLEST_STACK = 16
 _LEAST_GAIN = 2**-16
 
 
-def _is_measured(op: Node) -> bool:
-    a, b, y = op.input(0).spec, op.input(1).spec, op.output.spec
-    if not all_asymmetric_8bit(op) or constants(op.inputs):
-        return False
-    peak_a, peak_b = (max(map(abs, centred_limits(x))) for x in (a, b))
+def _has_measured_shapes(op: Node) -> bool:
+    a, b = op.input(0).spec, op.input(1).spec
     return (
-        a.rank <= 4
+        not constants(op.inputs)
+        and a.rank <= 4
         and a.shape[2:] == b.shape[2:]
         and math.prod(a.shape[2:]) <= _TALLEST_STACK
         and max(*a.shape[:2], *b.shape[:2]) <= _LONGEST_SIDE
-        and a.shape[op.params["transpose"][0]] * peak_a * peak_b <= 2**24  # float32 holds any sum
-        and _LEAST_GAIN <= a.scale * b.scale / y.scale <= 1
     )
+
+
+def _is_measured(op: Node) -> bool:
+    a, b, y = op.input(0).spec, op.input(1).spec, op.output.spec
+    if not (all_asymmetric_8bit(op) and _has_measured_shapes(op)):
+        return False
+    peak_a, peak_b = (max(map(abs, centred_limits(x))) for x in (a, b))
+    fits_float32 = a.shape[op.params["transpose"][0]] * peak_a * peak_b <= 2**24
+    return fits_float32 and _LEAST_GAIN <= a.scale * b.scale / y.scale <= 1
+
+
+def _is_measured_int16(op: Node) -> bool:
+    return is_fixed_int16(*op.inputs, op.output) and _has_measured_shapes(op)
 
 
 @row(NN, Kind.MATRIXMUL)
@@ -56,3 +65,13 @@ def matmul_in_a_shader(job: Job, target: Target) -> object:
 def matmul_of_a_transpose(job: Job, target: Target) -> object:
     """This shader shortens its multiplier in a way that is not known."""
     return job.op.params["transpose"][0] and _is_measured(job.op)
+
+
+@row(None, Kind.MATRIXMUL)
+def int16_matmul_in_one_sum(job: Job, target: Target) -> object:
+    return target.has_stream_processor and _is_measured_int16(job.op)
+
+
+@row(SH, Kind.MATRIXMUL)
+def int16_matmul_in_a_shader(job: Job, target: Target) -> object:
+    return _is_measured_int16(job.op) and not any(job.op.params["transpose"])

@@ -12,8 +12,8 @@ from vx._npu.kinds import DATA_MOVEMENT, RESCALING_MOVES, Kind
 from vx._npu.predicates import (
     all_asymmetric_8bit,
     all_fixed_point,
-    is_asymmetric_8bit,
     is_max_pool,
+    is_native_integer,
     keeps_grid,
 )
 from vx._npu.tensor_processor import suits_tensor_processor
@@ -29,7 +29,8 @@ def move(job: Job, target: Target) -> object:
 
 @row(TP, *RESCALING_MOVES)
 def rescale(job: Job, target: Target) -> object:
-    return suits_tensor_processor(job.op)
+    """Between two kinds of fixed point, it is only a shift."""
+    return suits_tensor_processor(job.op) and not all_fixed_point(job.op)
 
 
 @row(None, *RESCALING_MOVES, Kind.RELU, Kind.POOL)
@@ -54,8 +55,7 @@ def integer_move(job: Job, target: Target) -> object:
 
 @row(None, *DATA_MOVEMENT)
 def float32_move(job: Job, target: Target) -> object:
-    """A tensor processor that takes float32 shortens it, unless the move is only a view."""
-    return _moved_type(job.op) is DataType.FLOAT32 and not target.converts_on_tp
+    return _moved_type(job.op) is DataType.FLOAT32
 
 
 @row(None, Kind.GATHER)
@@ -69,28 +69,14 @@ def tile(job: Job, target: Target) -> object:
     return _moved_type(job.op) in (*_INTEGERS, DataType.FLOAT16)
 
 
-def _converts_on_tp(op: Node, target: Target) -> bool:
-    return bool(target.converts_on_tp) and op.output.spec.size > 1
-
-
-@row(TP, Kind.DATACONVERT)
-def quantize_on_tp(job: Job, target: Target) -> object:
-    return _converts_on_tp(job.op, target) and quantize(job, target)
-
-
-@row(TP, Kind.DATACONVERT)
-def dequantize_on_tp(job: Job, target: Target) -> object:
-    return _converts_on_tp(job.op, target) and dequantize(job, target)
-
-
 @row(SH, Kind.DATACONVERT)
 def quantize(job: Job, target: Target) -> object:
-    return job.op.input(0).spec.datatype is DataType.FLOAT32 and is_asymmetric_8bit(job.op.output)
+    return job.op.input(0).spec.datatype is DataType.FLOAT32 and is_native_integer(job.op.output)
 
 
 @row(SH, Kind.DATACONVERT)
 def dequantize(job: Job, target: Target) -> object:
-    return is_asymmetric_8bit(job.op.input(0)) and job.op.output.spec.datatype is DataType.FLOAT32
+    return is_native_integer(job.op.input(0)) and job.op.output.spec.datatype is DataType.FLOAT32
 
 
 def _is_nearest(op: Node) -> bool:
@@ -110,7 +96,8 @@ def bilinear_by_powers_of_two(job: Job, target: Target) -> object:
     sides = zip(op.input(0).spec.shape[:2], op.params["size"], strict=True)
     factors = [(after - inset) / (before - inset) for before, after in sides if before > 1]
     short = all(1 <= f <= _GREATEST_RESIZE_FACTOR and math.log2(f).is_integer() for f in factors)
-    return short and keeps_grid(op) and resample(job, target)
+    may_convolve = inset and target.has_stream_processor
+    return short and not may_convolve and keeps_grid(op) and resample(job, target)
 
 
 def _factors(op: Node) -> list[float]:
@@ -127,7 +114,10 @@ def _takes_general_shader(job: Job, target: Target) -> bool:
         return False
     if op.params["half_pixel_centers"]:
         return max(factors) < 1
-    return not (op.params["align_corners"] and all(f.is_integer() for f in factors))
+    inset = int(target.has_stream_processor)  # its core takes whole factors between the corners
+    between = [(sides[axis + 2] - inset) / (sides[axis] - inset) for axis in (0, 1)]
+    is_whole = any(all(f.is_integer() for f in each) for each in (factors, between))
+    return not (op.params["align_corners"] and is_whole)
 
 
 @row(SH, Kind.RESIZE)

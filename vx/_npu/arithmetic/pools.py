@@ -11,11 +11,14 @@ from vx._npu.predicates import (
     all_fixed_point,
     is_asymmetric_8bit,
     is_average_pool,
+    is_fixed_int16,
     is_max_pool,
     is_mean,
     keeps_grid,
     skips_padding,
 )
+
+_LONGEST_EXACT_SUM = 2**9  # of int16 values, in float32
 
 
 def _is_8bit_average(op: Node) -> bool:
@@ -57,7 +60,8 @@ def average_without_padding(job: Job, target: Target) -> object:
 @row(None, Kind.POOL)
 def fixed_point_average(job: Job, target: Target) -> object:
     op = job.op
-    return all_fixed_point(op) and is_average_pool(op) and windows.average_suits_core(op, target)
+    on_core = all_fixed_point(op) and (target.int16_on_core or not is_fixed_int16(op.output))
+    return on_core and is_average_pool(op) and windows.average_suits_core(op, target)
 
 
 @row(None, Kind.POOL)
@@ -65,6 +69,10 @@ def max_pool(job: Job, target: Target) -> object:
     return is_max_pool(job.op) and keeps_grid(job.op)
 
 
-@row(None, Kind.POOL, approximate=True)
-def rescaled_max_pool(job: Job, target: Target) -> object:
-    return is_max_pool(job.op) and all_asymmetric_8bit(job.op)
+@row(None, Kind.REDUCE)
+def widened_mean(job: Job, target: Target) -> object:
+    """A stream processor adds in an order of its own, which shows only in a long sum."""
+    op = job.op
+    is_short = op.input(0).spec.size // op.output.spec.size <= _LONGEST_EXACT_SUM
+    is_measured = job.is_widened and is_mean(op) and sorted(op.params["axis"]) in ([0], [0, 1])
+    return is_measured and (is_short or not target.has_stream_processor)

@@ -10,17 +10,19 @@ from collections.abc import Iterable
 from vx._backend import options_of
 from vx._core.errors import UnsupportedError
 from vx._core.ir import IR, OpNode
-from vx._passes.legalize import LEGALIZATIONS, widen_int16
+from vx._passes.legalize import LEGALIZATIONS, convert_apart
 from vx._passes.rewriter import Rewrite, apply_rewrites
 from vx._passes.workarounds.registry import REGISTRY, Workaround
 
 _MODULES = (
     # Faults of one op. The first match wins, so a particular op comes before its family.
+    "mixed_types",
     "extremes",
     "shaders",
     "conversions",
     "layers",
     "convolutions",
+    "long_rows",
     "resizes",
     "slices",
     "elementwise",
@@ -32,7 +34,6 @@ _MODULES = (
     "indexing",
     # Faults between ops. First those that change which nodes there are,
     "per_channel",
-    "adder",
     "rectifiers",
     "pools",
     "pads",
@@ -42,6 +43,8 @@ _MODULES = (
     # and last those that only give a tensor memory, which a copy may have done already.
     "activations",
     "fusions",
+    "saturation",
+    "rounding",
     # These read the schedule, which all the others change.
     "close_scales",
     "sums",
@@ -104,4 +107,4 @@ def _op_rewrites(ir: IR) -> tuple[Rewrite, ...]:
         cls: type = type(node.op)
         return any(entry.apply(node) for entry in for_class(cls))
 
-    return first_match, widen_int16
+    return first_match, convert_apart

@@ -35,7 +35,7 @@ def materialize_before_rescaling(node: OpNode) -> bool:
     The driver drops a rescale between scales within 1e-5 of each other, in a `DataConvert` or a
     `Concat`, and lets the op before it write in the new range.
     """
-    close = [x for x in node.inputs if _seem_the_same(x, node.output)]
+    close = [x for x in node.inputs if _seem_the_same(x, node.output) and not x.is_const_tensor]
     job = node.ir.analysis(scheduled_jobs).get(node) if close else None
     if job is None:
         return False

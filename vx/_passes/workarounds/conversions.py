@@ -67,6 +67,32 @@ def quantize_by_arithmetic(
 
 
 @op_workaround(
+    "int16-dequantized-on-cpu",
+    Unclipped,
+    lambda g: ops.DataConvert()(
+        g.input(IMAGE, "int16", Quantization.asymmetric(0.01, 5)), out=FLOAT32
+    ),
+    chips=("a733",),
+    symptom="binary",
+)
+def dequantize_by_arithmetic(
+    op: Unclipped, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> bool:
+    """Cast, subtract and multiply.
+
+    The driver converts int16 with a free scale to float32 on the CPU.
+    """
+    (x,), (y,) = inputs, outputs
+    if y.datatype is not DataType.FLOAT32:
+        return False
+    centred = ops.Cast()(ops.Cast()(x, out=TensorSpec(DataType.INT16)), out=FLOAT32)
+    if x.spec.zero_point:
+        centred = ops.Sub()(centred, np.array([x.spec.zero_point], np.float32))
+    ops.Multiply()(centred, np.array([x.spec.scale], np.float32), out=y)
+    return True
+
+
+@op_workaround(
     "cast-asymmetric-int8",
     ops.Cast,
     lambda g: ops.Cast()(g.input(IMAGE, "int8", Quantization.asymmetric(0.05, 20)), out=_INT32),

@@ -12,7 +12,7 @@ from vx._core.quantization import Quantization
 from vx._core.spec import is_per_channel
 from vx._core.tensor import Tensor
 from vx._npu.kinds import Kind
-from vx._passes.workarounds.editing import output_decides_a_fusion, transient_like
+from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import FINE, IMAGE, WIDE, Example
 from vx._passes.workarounds.registry import op_workaround, workaround
 from vx.ops._enums import PadType
@@ -49,7 +49,6 @@ def stride_depthwise_evenly(
     [Kind.GROUPED_CONV2D],
     lambda g: g.conv(g.grouped_conv(g.conv(g.input(IMAGE)), strides=(1, 2))),
     chips=("t527", "a733", "v853"),
-    elsewhere=output_decides_a_fusion,
 )
 def stride_groups_evenly(node: OpNode) -> bool:
     """Stride evenly, then slice.
@@ -92,6 +91,31 @@ def spread_kernel(op: ops.Conv2d, inputs: Sequence[Tensor], outputs: Sequence[Te
     purpose = "for so wide a dilation on this chip"
     full = rearrange_weights(kernel, lambda taps: dilated(taps, op.dilation), 2, purpose)
     replace(op, dilation=(1, 1))(x, full, *bias, out=outputs[0])
+    return True
+
+
+def _looking_ahead(g: Example) -> Tensor:
+    return g.conv_per_channel(g.input((1, 40, 2, 1)), (1, 5), dilation=(1, 5), pad=(0, 0, 0, 10))
+
+
+@op_workaround(
+    "dilation-padded-behind", ops.Conv2d, _looking_ahead, chips=("a311d", "s905d3", "stm32mp25")
+)
+def pad_in_front_too(op: ops.Conv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+    """Pad as much at the top as at the bottom, and slice the result.
+
+    The driver gets a dilated per-channel convolution wrong that is padded more at the bottom.
+    """
+    (x, kernel, *_), (y,) = inputs, outputs
+    window = op.window(x.spec, kernel.spec)
+    left, right, top, bottom = window.pad
+    if top >= bottom or window.dilation[1] == 1 or not is_per_channel(kernel.spec):
+        return False
+    rows = math.ceil((bottom - top) / window.stride[1])
+    padded = replace(
+        op, padding=PadType.AUTO, pad=(left, right, top + rows * window.stride[1], bottom)
+    )
+    ops.Slice(4, (0, rows, 0, 0), y.shape)(padded(*inputs, out=transient_like(y)), out=y)
     return True
 
 

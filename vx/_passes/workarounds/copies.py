@@ -11,7 +11,6 @@ from vx._core.tensor import Tensor
 from vx._core.types import Shape, TensorAttribute
 from vx._npu.kinds import PADS, SINGLE_CONVOLUTION, SUMS, WEIGHTED, Kind
 from vx._npu.predicates import (
-    activation_bounds,
     constants,
     is_average_pool,
     is_copied_by_ovxlib,
@@ -20,7 +19,7 @@ from vx._npu.predicates import (
     skips_padding,
 )
 from vx._passes.workarounds.editing import copy_computed_inputs, insert_copies, source_of
-from vx._passes.workarounds.example import IMAGE, RECTIFIED, WIDE, Example
+from vx._passes.workarounds.example import FINE, IMAGE, RECTIFIED, Example
 from vx._passes.workarounds.registry import workaround
 from vx.ops._folding import fits
 
@@ -28,28 +27,9 @@ _BIASES = (-8, -3, 2, 6)
 _WINDOWED = WEIGHTED | {Kind.POOL}
 
 
-def _bias_after_relu(g: Example) -> Tensor:
-    bias = g.constant([[[[bias]] for bias in _BIASES]])
-    return ops.Add()(g.conv(g.input(), (3, 3), out=RECTIFIED), bias, out=WIDE)
-
-
-@workaround("bias-across-activation", [Kind.ADD], _bias_after_relu)
-def keep_activation_before_add(add: OpNode) -> bool:
-    """Copy between the layer and the Add.
-
-    The driver takes the `Add` of a constant into a layer's bias, and ignores a range between them
-    that stands for a `Relu`, `Relu6` or `Relu1`.
-
-        CONV2D ─ ADD(constant)     becomes     CONV2D ─ DATACONVERT ─ ADD(constant)
-    """
-    layer = _layer_that_would_take(add)
-    return bool(layer and activation_bounds(layer.output.spec)) and copy_computed_inputs(add)
-
-
 def _dead_gate(g: Example) -> Tensor:
     x = g.input(IMAGE, quantization=Quantization.asymmetric(1e-12, 128))
-    layer = g.conv(x, out=Quantization.asymmetric(4e-12, 128))
-    return ops.Add()(layer, g.constant([3]), out=RECTIFIED)
+    return ops.Add()(g.conv(x), g.constant([3]), out=RECTIFIED)
 
 
 @workaround("bias-overflows", [Kind.ADD], _dead_gate)
@@ -71,7 +51,7 @@ def keep_large_constant_out_of_bias(add: OpNode) -> bool:
 @workaround(
     "bias-from-another-axis",
     [Kind.ADD],
-    lambda g: ops.Add()(ops.Reshape((4, -1))(g.conv(g.input())), g.constant(_BIASES), out=WIDE),
+    lambda g: ops.Add()(ops.Reshape((4, -1))(g.conv(g.input())), g.constant(_BIASES), out=FINE),
 )
 def keep_constant_out_of_bias(add: OpNode) -> bool:
     """Copy between the layer and the Add.
@@ -116,15 +96,16 @@ def _pitch(vector: Shape, shape: Shape) -> int | None:
 def keep_averages_apart(pool: OpNode) -> bool:
     """Copy between the two pools.
 
-    The driver merges two average pools, and weighs the edges wrongly where one is a padded
-    `AVG_ANDROID`.
+    The driver merges two average pools. It ignores the range between them, and weighs the edges
+    wrongly where one is a padded `AVG_ANDROID`.
 
         POOL ─ POOL     becomes     POOL ─ DATACONVERT ─ POOL
     """
     first = source_of(pool, across=is_view) if is_average_pool(pool) else None
     if not first or not is_average_pool(first):
         return False
-    return (skips_padding(first) or skips_padding(pool)) and copy_computed_inputs(pool)
+    is_wrong = skips_padding(first) or skips_padding(pool) or first.output.quantization
+    return bool(is_wrong) and copy_computed_inputs(pool)
 
 
 @workaround(

@@ -11,16 +11,24 @@ from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import DataType, Shape, TensorAttribute
 from vx._npu.jobs import Job
-from vx._npu.kinds import FUSIBLE, SEE_THROUGH, SINGLE_CONVOLUTION, Kind
-from vx._npu.predicates import is_average_pool, is_reshape, is_view, unsigned_zero_point
+from vx._npu.kinds import SINGLE_CONVOLUTION, SLOPED, SUMS, Kind
+from vx._npu.predicates import (
+    is_asymmetric_8bit,
+    is_average_pool,
+    is_foldable,
+    is_reshape,
+    is_view,
+    unsigned_zero_point,
+)
 from vx._npu.schedule import schedule
 from vx._passes.dead_code import live_nodes
 from vx._passes.emit import emit
+from vx.ops._moving import converted
 
 Test = Callable[[OpNode], bool]
 
-HARMLESS_STEPS = 3
-"""A fault that moves a result by no more is simulated, so that pinned bits stay as they are."""
+_MIXES_SIGNS = SUMS | {Kind.MULTIPLY, Kind.RELU}
+"""They take uint8 beside int8."""
 
 
 def source_of(node: OpNode, across: Test = lambda _: False) -> OpNode | None:
@@ -68,19 +76,7 @@ def scheduled_jobs(ir: IR) -> dict[OpNode, Job]:
 
 
 def runs_as_convolution(node: OpNode) -> bool:
-    return node.kind in (*SINGLE_CONVOLUTION, Kind.ADD, Kind.REDUCE) or is_average_pool(node)
-
-
-def input_decides_a_fusion(node: OpNode) -> bool:
-    """Whether the node's input also reaches an op whose fusion depends on that tensor's memory."""
-    readers = consumers_of(node.ir, before_reshapes(node.ir, node.input(0)), across=is_view)
-    return any(other is not node and other.kind in FUSIBLE for other in readers)
-
-
-def output_decides_a_fusion(node: OpNode) -> bool:
-    """Whether the node's output reaches an op that the driver might fuse into it."""
-    readers = consumers_of(node.ir, node.output, lambda other: other.kind in SEE_THROUGH)
-    return any(other.kind in FUSIBLE for other in readers)
+    return node.kind in (*SINGLE_CONVOLUTION, *SUMS, Kind.REDUCE) or is_average_pool(node)
 
 
 def materialize(ir: IR, *tensors: Tensor) -> bool:
@@ -96,17 +92,26 @@ def materialize_input(node: OpNode) -> bool:
 
 
 def read_from_memory(node: OpNode, inputs: Iterable[Tensor]) -> bool:
-    """Materialize those 8-bit inputs, as uint8. ovxlib would read int8 through a virtual copy."""
-    unsigned = {x: _as_uint8(x) for x in dict.fromkeys(inputs)}
-    node.ir.rewire(node, [unsigned.get(x, x) for x in node.inputs])
-    return materialize(node.ir, *unsigned.values())
+    """Materialize those inputs, int8 as uint8. ovxlib would read int8 through a virtual copy."""
+    ir, chosen = node.ir, list(inputs)
+    is_join = node.kind == Kind.CONCAT  # whose tensors are all of one type
+    unsigned = {x: _as_uint8(x) for x in dict.fromkeys(node.inputs if is_join else chosen)}
+    operands = [unsigned.get(x, x) for x in node.inputs]
+    if is_join and operands[0].datatype is not node.output.datatype:
+        ops.DataConvert()(node.op(*operands, out=_unsigned(node.output.spec)), out=node.output)
+    else:
+        ir.rewire(node, operands)
+    return materialize(ir, *(unsigned[x] for x in chosen))
 
 
 def _as_uint8(x: Tensor) -> Tensor:
-    if x.datatype is not DataType.INT8 or x.is_const_tensor:
-        return x
-    shifted = Quantization.asymmetric(x.spec.scale, unsigned_zero_point(x.spec))
-    return ops.DataConvert()(x, out=TensorSpec(DataType.UINT8, quantization=shifted))
+    is_signed = x.datatype is DataType.INT8 and is_asymmetric_8bit(x)
+    return converted(x, _unsigned(x.spec)) if is_signed else x
+
+
+def _unsigned(spec: TensorSpec) -> TensorSpec:
+    shifted = Quantization.asymmetric(spec.scale, unsigned_zero_point(spec))
+    return TensorSpec(DataType.UINT8, quantization=shifted)
 
 
 def insert_copies(node: OpNode, inputs: Iterable[Tensor]) -> bool:
@@ -114,9 +119,11 @@ def insert_copies(node: OpNode, inputs: Iterable[Tensor]) -> bool:
     ir, copies = node.ir, {}
     for x in dict.fromkeys(inputs):
         if x.spec.attr is not TensorAttribute.VARIABLE or not _is_copy(ir.producer(x)):
-            copies[x] = ops.DataConvert()(x, out=x.spec.as_transient_spec())
+            # ovxlib would copy int8 again at each end.
+            source = _as_uint8(x) if node.kind in _MIXES_SIGNS else x
+            copies[x] = ops.DataConvert()(source, out=source.spec.as_transient_spec())
             copies[x].name = x.name
-            materialize(ir, x, copies[x])
+            materialize(ir, source, copies[x])
     ir.rewire(node, [copies.get(x, x) for x in node.inputs])
     return bool(copies)
 
@@ -141,3 +148,24 @@ def repeat(node: OpNode, x: Tensor, out: Tensor | TensorSpec) -> Tensor:
 def transient_like(x: Tensor, shape: Shape = ()) -> TensorSpec:
     """The spec of a transient tensor in the encoding of `x`. Without `shape`, that is inferred."""
     return replace(x.spec.as_transient_spec(), shape=shape)
+
+
+def layer_folded_into(node: OpNode) -> OpNode | None:
+    """The layer into whose weights or bias the driver would fold the constant of `node`."""
+    if not is_foldable(node):
+        return None
+    layer = source_of(node, across=lambda other: is_view(other) or is_foldable(other))
+    return layer if layer and layer.kind in SINGLE_CONVOLUTION else None
+
+
+def keep_apart(node: OpNode, x: Tensor) -> bool:
+    """Keep `node` out of the job that writes `x`. That takes a copy only where memory will not do.
+
+    The newer cores fuse a layer, a sum or a product, and a rectifier beside it, across memory.
+    """
+    ir = node.ir
+    if options_of(ir).target.adds_on_core and node.kind in _MIXES_SIGNS | SLOPED:
+        neighbours = (node, ir.producer(x), *ir.consumers(node.output))
+        if any(other and other.kind in (*SUMS, Kind.MULTIPLY) for other in neighbours):
+            return insert_copies(node, [x])
+    return read_from_memory(node, [x])

@@ -9,13 +9,13 @@ import numpy as np
 from vx import ops
 from vx._core.spec import same_encoding
 from vx._core.tensor import Tensor
-from vx._core.types import DataType
+from vx._core.types import Array, DataType
 from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import FINE, FIXED, IMAGE, WIDE, Example
 from vx._passes.workarounds.registry import op_workaround
 from vx.ops._activation import slope_shape
-from vx.ops._pointwise import Unary
-from vx.ops._retyping import INTEGERS, involves, reshaped, through_float32, to_float32
+from vx.ops._pointwise import Pointwise, Unary
+from vx.ops._retyping import FLOAT32, INTEGERS, involves, reshaped, through_float32, to_float32
 
 _WHOLE = (ops.Relu, ops.Abs, ops.Neg, ops.Sign, ops.Square)
 """Their results on integers need no rounding."""
@@ -120,3 +120,39 @@ def convert_before_select(
     )
     op(condition, a, b, out=y)
     return True
+
+
+@op_workaround(
+    "float32-on-cpu",
+    (ops.Clip, ops.HardSigmoid, ops.Maximum, ops.Neg, ops.Sign),
+    lambda g: ops.HardSigmoid(0.2, 0.5)(g.input(IMAGE, "float32")),
+    chips=("a733",),
+    symptom="binary",
+)
+def spell_out(op: Pointwise, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+    """Compose it of ops that a shader has.
+
+    The driver runs a float32 `Clip`, `HardSigmoid`, `Neg`, `Sign`, or `Maximum` of two tensors of
+    one shape, on the CPU.
+    """
+    x, (y,) = inputs[0], outputs
+    if any(each.datatype is not DataType.FLOAT32 for each in (*inputs, y)):
+        return False
+    if isinstance(op, ops.Maximum):
+        if x.spec.size != inputs[1].spec.size:
+            return False
+        ops.Neg()(ops.Minimum()(*map(ops.Neg(), inputs)), out=y)
+    elif isinstance(op, ops.HardSigmoid):
+        ops.Clip(0, 1)(ops.Add()(ops.Multiply()(x, _number(op.alpha)), _number(op.beta)), out=y)
+    elif isinstance(op, ops.Clip):
+        ops.Minimum()(ops.Maximum()(x, _number(op.min)), _number(op.max), out=y)
+    elif isinstance(op, ops.Sign):
+        tests = (test(x, _number(0)) for test in (ops.Greater(), ops.Less()))
+        ops.Sub()(*(ops.Cast()(test, out=FLOAT32) for test in tests), out=y)
+    else:
+        ops.Multiply()(x, _number(-1), out=y)
+    return True
+
+
+def _number(value: float) -> Array:
+    return np.array([value], np.float32)

@@ -72,16 +72,18 @@ class Example:
         return self.graph.create_tensor(spec, np.zeros(channels, spec.dtype))
 
     def conv(
-        self, x: Tensor, ksize: Shape = (1, 1), out: Quantization = WIDE, **window: Any
+        self, x: Tensor, ksize: Shape = (1, 1), out: Quantization | TensorSpec = WIDE, **window: Any
     ) -> Tensor:
         """Convolve `x`, in 2-D or 3-D, to 4 channels."""
         op = ops.Conv3d(**window) if len(ksize) == 3 else ops.Conv2d(**window)
         return op(x, self.weights(*ksize, x.shape[-2], 4), out=out)
 
-    def conv_per_channel(self, x: Tensor, out: Quantization = WIDE) -> Tensor:
+    def conv_per_channel(
+        self, x: Tensor, ksize: Shape = (1, 1), out: Quantization | TensorSpec = WIDE, **window: Any
+    ) -> Tensor:
         scales = Quantization.per_channel(3, [0.001, 0.003, 0.005, 0.01])
-        stored = self.rng.integers(-127, 128, (4, x.shape[2], 1, 1), np.int8)
-        return ops.Conv2d()(x, self.graph.create_constant(stored, scales), out=out)
+        stored = self.rng.integers(-127, 128, (4, x.shape[2], *ksize[::-1]), np.int8)
+        return ops.Conv2d(**window)(x, self.graph.create_constant(stored, scales), out=out)
 
     def grouped_conv(self, x: Tensor, **window: Any) -> Tensor:
         op = ops.GroupedConv2d(group_number=2, **window)

@@ -9,18 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from vx import ops
-from vx._core.ir import OpNode
 from vx._core.operation import DirectMapOp
 from vx._core.quantization import Quantization
-from vx._core.spec import broadcast_quantization
 from vx._core.tensor import Tensor
+from vx._core.types import DataType
 from vx._npu.chips import WITH_TENSOR_PROCESSOR, WITHOUT_ADDER
-from vx._npu.kinds import ROUNDING, WEIGHTED
-from vx._npu.predicates import is_asymmetric_8bit, is_view, real_range, unsigned_zero_point
+from vx._npu.predicates import is_asymmetric_8bit, real_range, unsigned_zero_point
 from vx._npu.ranges import LEAST_GAIN, LEAST_MATMUL_SCALE, MULTIPLIERS, fits_a_table
-from vx._passes.workarounds.editing import materialize_input, source_of, transient_like
+from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import FINE, IMAGE, Example
-from vx._passes.workarounds.registry import op_workaround, workaround
+from vx._passes.workarounds.registry import op_workaround
 from vx.ops._enums import PoolType
 from vx.ops._retyping import through_float32
 
@@ -65,30 +63,6 @@ def clamp_multiplier(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequenc
     return True
 
 
-def _dead_then_rescaled(g: Example) -> Tensor:
-    faint = Quantization.asymmetric(4e-15, 128)
-    return ops.Relu()(g.conv(g.input(IMAGE, quantization=faint), out=faint), out=FINE)
-
-
-@workaround("fused-multiplier-out-of-range", ROUNDING, _dead_then_rescaled, chips=WITHOUT_ADDER)
-def keep_rescale_apart(node: OpNode) -> bool:
-    """Materialize the layer's result.
-
-    The driver fuses a `Relu` or `DataConvert` into a layer even where that takes its multiplier
-    below 2^-45.
-    """
-    layer = source_of(node, across=is_view)
-    if (
-        layer is None
-        or layer.kind not in WEIGHTED
-        or not is_asymmetric_8bit(layer.input(0), node.output)
-    ):
-        return False
-    scales = broadcast_quantization(layer.input(1).spec)[0]
-    multipliers = scales * layer.input(0).spec.scale / node.output.spec.scale
-    return bool(multipliers.min() < MULTIPLIERS[0]) and materialize_input(node)
-
-
 @op_workaround(
     "average-multiplier-out-of-range",
     (ops.Pool2d, ops.ReduceMean),
@@ -110,6 +84,28 @@ def average_in_float32(
     return not least * 2**16 <= gain <= most * 2**8 and through_float32(op, inputs, outputs)
 
 
+def _floor_of_dead_branch(g: Example) -> Tensor:
+    x = g.input(IMAGE, quantization=Quantization.asymmetric(8e-15, 46))
+    zero = g.constant([0], Quantization.asymmetric(1 / 255, 0))
+    return ops.Maximum()(x, zero, out=Quantization.asymmetric(7e-15, 0))
+
+
+@op_workaround(
+    "extreme-gain-out-of-range", (ops.Maximum, ops.Minimum), _floor_of_dead_branch, shown_on="t527"
+)
+def widen_extreme(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+    """Compute in float32.
+
+    The driver can overflow in a `Maximum` or `Minimum` whose input's scale is 256 times its
+    output's, or more.
+    """
+    (y,) = outputs
+    is_coarse = (
+        is_asymmetric_8bit(*inputs, y) and max(x.spec.scale for x in inputs) >= 256 * y.spec.scale
+    )
+    return is_coarse and through_float32(op, inputs, outputs)
+
+
 @op_workaround(
     "vanishing-input",
     (ops.Relu, ops.LeakyRelu, ops.DataConvert, ops.Concat),
@@ -122,7 +118,7 @@ def read_zeros(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tens
     output's.
     """
     (y,) = outputs
-    if not is_asymmetric_8bit(*inputs, y):
+    if not (is_asymmetric_8bit(*inputs) and (y.quantization or y.datatype is DataType.FLOAT16)):
         return False
     vanishing = {x for x in inputs if x.spec.scale / y.spec.scale < LEAST_GAIN}
     if not vanishing:
@@ -155,32 +151,6 @@ def compare_in_float32(
         return False
     is_faint = min(x.spec.scale for x in inputs) < y.spec.scale / 256
     return is_faint and through_float32(op, inputs, outputs)
-
-
-@op_workaround(
-    "curve-of-faint-input",
-    (*_UNBOUNDED, ops.Tanh),
-    lambda g: ops.Swish()(
-        g.input(IMAGE, quantization=Quantization.asymmetric(1e-7, 124)),
-        out=Quantization.asymmetric(5e-8, 124),
-    ),
-    chips=("t527",),
-)
-def follow_the_tangent(
-    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
-    """Multiply by the curve's slope at zero, which is right to within a step there.
-
-    The driver has too coarse a table, even in float32, for a `Swish`, `HardSwish`, `Gelu` or
-    `Tanh` whose input stays within 1/256 of zero.
-    """
-    (x,), (y,) = inputs, outputs
-    if not is_asymmetric_8bit(x, y) or fits_a_table(x.spec, y.spec):
-        return False
-    if max(map(abs, real_range(x.spec))) > 1 / 256:
-        return False
-    slope = x.graph.create_constant(np.full(1, 1 if isinstance(op, ops.Tanh) else 0.5, np.float32))
-    return through_float32(ops.Multiply(), [x, slope], outputs)
 
 
 @op_workaround(

@@ -122,6 +122,23 @@ def fold_reduction(
     return not fits(x.shape) and _fold_reduction(op, x, axes, outputs)
 
 
+@op_workaround(
+    "long-outer-extreme",
+    (ops.ReduceMax, ops.ReduceMin),
+    lambda g: ops.ReduceMax([1])(g.input((2, 33_000), "float32")),
+)
+def transpose_long_lines(op: Reduce, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+    """Transpose the reduced axes to be innermost.
+
+    The driver is wrong, or hangs, in a 32-bit `ReduceMax` or `ReduceMin` over more than 32,767
+    values that are not innermost.
+    """
+    (x,), (y,) = inputs, outputs
+    inner = math.prod(x.shape[: resolve_axes(op.axis, x.spec.rank)[0]])
+    is_long = x.datatype.bits == 32 and x.spec.size // y.spec.size >= 2**15
+    return is_long and inner > 1 and _fold_reduction(op, x, op.axis, outputs, transpose=True)
+
+
 def _fold_reduction(
     op: Reduce | ops.Moments,
     x: Tensor,

@@ -20,7 +20,7 @@ from vx._passes.workarounds.editing import (
     before_reshapes,
     consumers_of,
     copy_computed_inputs,
-    input_decides_a_fusion,
+    insert_copies,
     materialize,
     materialize_input,
     runs_as_convolution,
@@ -93,7 +93,6 @@ def materialize_recut_rows(layer: OpNode) -> bool:
     [Kind.CONV2D, Kind.GROUPED_CONV2D],
     lambda g: g.conv(ops.SpaceToDepth((2, 2))(g.input(IMAGE)), stride=(2, 2)),
     chips=("t527", "a733", "v853"),
-    elsewhere=input_decides_a_fusion,
 )
 def materialize_before_stride(conv: OpNode) -> bool:
     """Materialize the convolution's input.
@@ -129,6 +128,23 @@ def materialize_repeated_part(concat: OpNode) -> bool:
         return is_short and source is not None and source.kind in (Kind.CONCAT, Kind.GROUPED_CONV2D)
 
     return materialize(ir, *filter(is_written_once, concat.inputs))
+
+
+def _joined_batches(g: Example) -> Tensor:
+    x = g.input(datatype="int8", quantization=Quantization.asymmetric(0.1))
+    return ops.Concat(3)(x, ops.Reverse([0])(x))
+
+
+@workaround("batches-joined-in-place", [Kind.CONCAT], _joined_batches, chips=("a733",))
+def materialize_joined_batches(concat: OpNode) -> bool:
+    """Join copies of the parts that other ops read too.
+
+    The driver fails to verify an op that reads a batch which also lies inside a `Concat`
+    of batches.
+    """
+    shared = [x for x in concat.inputs if len(concat.ir.consumers(x)) > 1]
+    is_batch = concat.params["axis"] == 3 and any(x.shape[3] > 1 for x in shared)
+    return is_batch and insert_copies(concat, shared)
 
 
 def _round_trip(g: Example) -> Tensor:
@@ -228,6 +244,25 @@ def materialize_cut_batch(node: OpNode) -> bool:
     """
     x, y = node.input(0), node.output
     return x.spec.rank == 4 and x.shape[3:] != y.shape[3:] and materialize_input(node)
+
+
+def _spread_stretch(g: Example) -> Tensor:
+    row = ops.Reverse([0])(g.input((600, 1, 1, 1)))
+    stretch = ops.Slice(4, (0,) * 4, (300, 1, 1, 1))(row)
+    return ops.DeConv2d(stride=(2, 1))(stretch, g.weights(2, 1, 1, 2), out=WIDE)
+
+
+@workaround("deconv-of-a-stretch", [Kind.DECONVOLUTION], _spread_stretch)
+def materialize_sliced_image(layer: OpNode) -> bool:
+    """Materialize the slice.
+
+    The driver gets a `DeConv2d` wrong on a part of an image's rows or columns that it takes in
+    place.
+    """
+    cut = source_of(layer)
+    if cut is None or cut.kind != Kind.STRIDED_SLICE:
+        return False
+    return cut.input(0).shape[:2] != cut.output.shape[:2] and materialize_input(layer)
 
 
 def _sliced_queries(g: Example) -> Tensor:

@@ -114,6 +114,11 @@ def gather_lines(
     if y.datatype is not DataType.INT32 and not is_oversized(x, y):
         return False
     rank, axis = x.spec.rank, op.axis % x.spec.rank
+    if x.shape[axis] > MAX_AXIS_SIZE:
+        raise UnsupportedError(
+            f"it gathers along {x.shape[axis]:,} elements, and the driver takes up to "
+            f"{MAX_AXIS_SIZE:,}; split the axis, or use a Gather"
+        )
     perm = (axis, *splice(tuple(range(rank)), axis))
     lines = ops.Gather(0, rank - 1)(*map(ops.Transpose(perm), inputs))
     ops.Transpose(invert(perm))(lines, out=y)

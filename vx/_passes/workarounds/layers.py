@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from vx._core.operation import DirectMapOp
 from vx._core.quantization import Quantization
 from vx._core.tensor import Tensor
 from vx._core.types import DataType, Shape
+from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import BATCH, FIXED, IMAGE, WIDE, Example
 from vx._passes.workarounds.registry import op_workaround
 from vx.ops._batch import image_by_image
@@ -79,6 +81,28 @@ def split_deconv_batch(
     return is_int16_batch(inputs) and image_by_image(op, inputs[:1], inputs[1:], outputs[0])
 
 
+@op_workaround(
+    "deconv-crops-a-kernel",
+    ops.DeConv2d,
+    lambda g: ops.DeConv2d(stride=(2, 2), pad=(0, 0, 2, 0))(
+        g.input(IMAGE), g.weights(2, 2, 3, 4), out=WIDE
+    ),
+)
+def crop_after_deconv(
+    op: ops.DeConv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> bool:
+    """Crop with a slice.
+
+    The driver crashes, or is wrong, on a `DeConv2d` whose padding is as large as its kernel.
+    """
+    (_, kernel, *_), (y,) = inputs, outputs
+    if all(side < kernel.shape[place // 2] for place, side in enumerate(op.pad)):
+        return False
+    whole = replace(op, pad=(0,) * 4)(*inputs, out=transient_like(y))
+    ops.Slice(4, (*op.pad[::2], 0, 0), y.shape)(whole, out=y)
+    return True
+
+
 def _many_groups(g: Example) -> Tensor:
     x, kernel = g.input((2, 2, 4096, 1)), g.weights(1, 1, 1, 4096)
     return ops.GroupedConv2d(group_number=4096)(x, kernel, g.bias(x, kernel, 4096), out=WIDE)
@@ -134,7 +158,7 @@ def widen_layer(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Ten
 
     The driver aborts on a 16-bit layer with zero points.
     """
-    return has_16_bit_zero_point(*inputs[:2]) and layer_in_float32(op, inputs, outputs[0])
+    return has_16_bit_zero_point(*inputs[:2], *outputs) and layer_in_float32(op, inputs, outputs[0])
 
 
 def _int16_classifier(g: Example) -> Tensor:

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from vx import ops
+from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.quantization import Quantization
 from vx._core.tensor import Tensor
-from vx._core.types import DataType
+from vx._core.types import DataType, invert
+from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import BATCH, FINE, FIXED, IMAGE, WIDE, Example
 from vx._passes.workarounds.registry import op_workaround
-from vx.ops._checks import resolve_axis
-from vx.ops._retyping import through_float32
+from vx.ops._checks import fold_around, resolve_axis, splice
+from vx.ops._folding import factors
+from vx.ops._retyping import reshaped, through_float32
 
 
 def _quantized_layer_norm(g: Example) -> Tensor:
@@ -29,6 +33,40 @@ def widen_layer_norm(
     The driver gets the variance wrong in a quantized `LayerNormalization`.
     """
     return inputs[0].quantization is not None and through_float32(op, inputs, outputs)
+
+
+def _float_layer_norm(g: Example) -> Tensor:
+    beta, gamma = np.zeros(10, np.float32), np.ones(10, np.float32)
+    return ops.LayerNormalization(0)(g.input(IMAGE, "float32"), beta, gamma)
+
+
+@op_workaround("coarse-layer-norm", ops.LayerNormalization, _float_layer_norm, chips=("a733",))
+def normalize_in_a_shader(
+    op: ops.LayerNormalization, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> bool:
+    """Normalize along axis 1, which a shader does.
+
+    The driver reads a `LayerNormalization`'s root from a table that is up to 0.5% off.
+    """
+    (x, *vectors), (y,) = inputs, outputs
+    axis = resolve_axis(op.axis, x.spec.rank)
+    inner, length, outer = fold_around(x.shape, axis)
+    if x.datatype is not DataType.FLOAT32 or (axis == 1 and max(x.shape[2:3], default=1) > 1):
+        return False
+    if inner > MAX_AXIS_SIZE:
+        perm = (axis, *splice(tuple(range(x.spec.rank)), axis))
+        lines = replace(op, axis=0)(ops.Transpose(perm)(x), *vectors, out=transient_like(y))
+        ops.Transpose(invert(perm))(lines, out=y)
+        return True
+    planes = ops.Reshape((inner, length, *factors(outer)))(x)
+    if outer == 1:  # the shader takes only several planes
+        planes = ops.Concat(2)(planes, planes)
+    vectors = [reshaped(vector, (1, length)) for vector in vectors]
+    result = replace(op, axis=1)(planes, *vectors, out=transient_like(y))
+    if outer == 1:
+        result = ops.Slice(3, (0, 0, 0), (inner, length, 1))(result)
+    ops.Reshape(y.shape)(result, out=y)
+    return True
 
 
 @op_workaround(

@@ -5,64 +5,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from vx import ops
-from vx._core.ir import IR, OpNode
+from vx._core.ir import OpNode
 from vx._core.quantization import Quantization
 from vx._core.spec import is_per_channel
 from vx._core.tensor import Tensor
-from vx._npu.chips import WITH_TENSOR_PROCESSOR
-from vx._npu.kinds import SINGLE_CONVOLUTION, Kind
+from vx._npu.kinds import Kind
 from vx._npu.predicates import (
-    activation_bounds,
-    all_asymmetric_8bit,
+    all_native_integers,
     centred_limits,
-    constants,
     is_average_pool,
     is_pointwise_convolution,
     is_view,
     real_range,
     skips_padding,
 )
-from vx._npu.ranges import fits_a_table
 from vx._passes.workarounds.editing import (
-    HARMLESS_STEPS,
     copy_computed_inputs,
     insert_copies,
     is_private,
+    layer_folded_into,
     source_of,
 )
 from vx._passes.workarounds.example import FINE, IMAGE, Example
 from vx._passes.workarounds.registry import workaround
 from vx.ops._enums import PoolType
-
-
-def _hard_sigmoid(g: Example) -> Tensor:
-    relu6 = Quantization.asymmetric(6 / 255, 0)
-    shifted = ops.Add()(g.conv(g.input(IMAGE)), g.constant([3]), out=relu6)
-    return ops.Multiply()(shifted, g.constant([0.2]), out=Quantization.asymmetric(0.01, 100))
-
-
-@workaround("constant-across-activation", [Kind.ADD, Kind.MULTIPLY], _hard_sigmoid)
-def keep_activation_before_constant(node: OpNode) -> bool:
-    """Copy between the range and the op.
-
-    The driver folds a `Multiply` by one number, or a batch norm's constants, into the layer before
-    them. It ignores a range on the way that stands for an activation, as in a hard sigmoid.
-    """
-    source = source_of(node, across=is_view) if _would_fold(node) else None
-    if source is None or activation_bounds(source.output.spec) is None:
-        return False
-    if node.kind == Kind.ADD and not _would_fold(source):
-        return False  # an Add straight after the layer is bias-across-activation's
-    layer = source_of(node, across=lambda other: is_view(other) or _would_fold(other))
-    return layer is not None and layer.kind in SINGLE_CONVOLUTION and copy_computed_inputs(node)
-
-
-def _would_fold(node: OpNode) -> bool:
-    sizes = [spec.size for spec in constants(node.inputs)]
-    if node.kind == Kind.MULTIPLY and len(sizes) == 1:
-        readers = node.ir.consumers(node.output)
-        return sizes == [1] or any(op.kind == Kind.ADD and constants(op.inputs) for op in readers)
-    return node.kind == Kind.ADD and len(sizes) == 1
 
 
 def _scaled_per_channel(g: Example) -> Tensor:
@@ -80,12 +46,8 @@ def keep_multiply_apart(node: OpNode) -> bool:
 
     The driver folds a `Multiply` by one number into per-channel weights, and gets them wrong.
     """
-    if not _would_fold(node):
-        return False
-    layer = source_of(node, across=lambda other: is_view(other) or _would_fold(other))
-    if layer is None or layer.kind not in SINGLE_CONVOLUTION:
-        return False
-    return is_per_channel(layer.input(1).spec) and copy_computed_inputs(node)
+    layer = layer_folded_into(node)
+    return layer is not None and is_per_channel(layer.input(1).spec) and copy_computed_inputs(node)
 
 
 def _clipped_silu(g: Example) -> Tensor:
@@ -100,25 +62,7 @@ def keep_clipped_gate(node: OpNode) -> bool:
     The driver makes one Swish of `x * sigmoid(x)`, and ignores a range that clips the Sigmoid.
     """
     return any(
-        _clipping_error(x, gate, node.output) > HARMLESS_STEPS and insert_copies(node, [gate])
-        for x, gate in _swish_operands(node)
-    )
-
-
-def _dead_silu(g: Example) -> Tensor:
-    x = g.input(IMAGE, quantization=Quantization.asymmetric(5.3e-6, 110))
-    gate = ops.Sigmoid()(x, out=Quantization.asymmetric(1 / 256, 0))
-    return ops.Multiply()(x, gate, out=Quantization.asymmetric(2.7e-6, 110))
-
-
-@workaround("swish-out-of-range", [Kind.MULTIPLY], _dead_silu)
-def keep_dead_gate(node: OpNode) -> bool:
-    """Give the Multiply a copy of the Sigmoid's result.
-
-    The driver makes one Swish of `x * sigmoid(x)`, even where a table cannot hold its results.
-    """
-    return any(
-        not fits_a_table(x.spec, node.output.spec) and insert_copies(node, [gate])
+        _clipping_error(x, gate, node.output) > 1 and insert_copies(node, [gate])
         for x, gate in _swish_operands(node)
     )
 
@@ -130,35 +74,26 @@ def _excitation(g: Example) -> Tensor:
     return ops.Multiply()(x, gate, out=Quantization.asymmetric(0.004, 80))
 
 
-@workaround(
-    "swish-after-mean", [Kind.MULTIPLY], _excitation, chips=WITH_TENSOR_PROCESSOR, symptom="bits"
-)
+@workaround("swish-left-apart", [Kind.MULTIPLY], _excitation, symptom="bits")
 def write_the_swish(node: OpNode) -> bool:
     """Write it as one Swish.
 
-    The driver leaves `x * sigmoid(x)` as two jobs at some places downstream of a `ReduceMean`, by
-    an order of its own.
+    The driver makes one Swish of `x * sigmoid(x)` at most places but not at all, by an order of its
+    own.
     """
-    if node.params["scale"] != 1 or node not in node.ir.analysis(_downstream_of_means):
+    if node.params["scale"] != 1:
         return False
     for x, gate in _swish_operands(node):
-        if is_private(node.ir, gate):
+        if is_private(node.ir, gate) and (sigmoid := node.ir.producer(gate)):
             ops.Swish()(x, out=node.output)
+            node.ir.erase(sigmoid)  # so that it no longer counts as a reader of `x`
             return True
     return False
 
 
-def _downstream_of_means(ir: IR) -> set[OpNode]:
-    found: set[OpNode] = set()
-    for node in ir.nodes:
-        if node.kind == Kind.REDUCE or any(ir.producer(x) in found for x in node.inputs):
-            found.add(node)
-    return found
-
-
 def _swish_operands(node: OpNode) -> Iterator[tuple[Tensor, Tensor]]:
-    """The `x` and the `sigmoid(x)` of an 8-bit Multiply, if those are its operands."""
-    for x, gate in (node.inputs, node.inputs[::-1]) if all_asymmetric_8bit(node) else ():
+    """The `x` and the `sigmoid(x)` of a quantized Multiply, if those are its operands."""
+    for x, gate in (node.inputs, node.inputs[::-1]) if all_native_integers(node) else ():
         sigmoid = node.ir.producer(gate)
         if sigmoid and sigmoid.kind == Kind.SIGMOID and sigmoid.input(0) is x:
             yield x, gate

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vx import ops
-from vx._core.spec import TensorSpec, is_per_channel, same_encoding, transpose_array
+from vx._core.spec import is_per_channel, same_encoding, transpose_array
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataType, TensorAttribute
 from vx._passes.workarounds.editing import transient_like
@@ -14,7 +14,7 @@ from vx._passes.workarounds.example import FINE, FIXED, IMAGE, LONG, WIDE
 from vx._passes.workarounds.gathering import take_on_each_axis
 from vx._passes.workarounds.registry import op_workaround
 from vx.ops._checks import resolve_axes, splice
-from vx.ops._enums import DepthToSpaceMode, PadMode
+from vx.ops._enums import DepthToSpaceMode, PadMode, PoolType
 from vx.ops._folding import fits
 from vx.ops._moving import Move, View, copy_by_gather, is_oversized, take
 from vx.ops._pad import Padding
@@ -30,17 +30,22 @@ _COPYING = (
 
 @op_workaround(
     "move-requantization",
-    Move,
+    (Move, ops.Pool2d),
     lambda g: ops.Reshape((-1,))(ops.Neg()(g.input(), out=FINE), out=WIDE),
 )
-def convert_after_move(op: Move, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def convert_after_move(
+    op: Move | ops.Pool2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> bool:
     """Move, then convert.
 
-    The driver may make a move's output a view of its input, and then does not requantize.
+    The driver may make a move's output a view of its input, and then does not requantize. In a
+    max pool it ignores the input's range, or rounds in a way of its own.
 
         x ─ Reshape ─ y     becomes     x ─ Reshape ─ DataConvert ─ y
     """
     (y,) = outputs
+    if isinstance(op, ops.Pool2d) and op.type is not PoolType.MAX:
+        return False
     if same_encoding(inputs[0].spec, y.spec) or is_per_channel(y.spec):
         return False
     ops.DataConvert()(op(*inputs), out=y)
@@ -57,24 +62,6 @@ def join_negative_borders(op: Padding, inputs: Sequence[Tensor], outputs: Sequen
     """
     (x,), (y,) = inputs, outputs
     return op.const_val < 0 and y.datatype.bits == 8 and _join_borders(op, x, y)
-
-
-@op_workaround(
-    "pad-float32-constant",
-    Padding,
-    lambda g: ops.PadV2((1, 0, 0, 0), (0, 2, 0, 0), 2.5)(
-        ops.DataConvert()(g.input(IMAGE), out=TensorSpec("float32"))
-    ),
-    chips=("t527",),
-)
-def join_float_borders(op: Padding, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-    """Concatenate constant borders.
-
-    The driver pads float32 with 0, whatever the constant, in a graph with a quantized tensor.
-    """
-    (x,), (y,) = inputs, outputs
-    is_filled = op.mode is PadMode.CONSTANT and op.const_val != 0
-    return is_filled and y.datatype is DataType.FLOAT32 and _join_borders(op, x, y)
 
 
 @op_workaround("int32-move", _COPYING, lambda g: ops.Reshape((3, 5))(g.input((5, 3), "int32")))

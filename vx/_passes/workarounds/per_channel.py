@@ -14,7 +14,6 @@ from vx._core.types import Array
 from vx._npu.kinds import WEIGHTED
 from vx._npu.per_channel import is_transformed, is_transforming, reach_of, unevenness
 from vx._npu.ranges import LEAST_REACH
-from vx._passes.workarounds.editing import HARMLESS_STEPS
 from vx._passes.workarounds.example import IMAGE, WIDE, Example
 from vx._passes.workarounds.registry import workaround
 from vx.ops._layer_types import layer_in_float32
@@ -54,7 +53,7 @@ def compute_faint_sums_in_float(node: OpNode) -> bool:
     The driver drops a channel whose real sums span less than 1e-4, however fine the output's
     scale is, in the mode `core` on imx8mp.
     """
-    least = HARMLESS_STEPS * node.output.spec.scale if _may_pass_through_float16(node) else np.inf
+    least = node.output.spec.scale if _may_pass_through_float16(node) else np.inf
     if least >= LEAST_REACH:
         return False
     reach = reach_of(_weights(node), _steps(node))

@@ -59,15 +59,54 @@ def slice_off_the_edge(pool: OpNode) -> bool:
     read = tuple(min(size, 2 * out - front) if front else size for size, out, front in sides)
     if read == x.shape[:2]:
         return False
-    left, _, top, _ = pad
-    needed = (
-        left,
-        max(2 * y.shape[0] - left - read[0], 0),
-        top,
-        max(2 * y.shape[1] - top - read[1], 0),
-    )
+    ends = [max(2 * y.shape[axis] - pad[2 * axis] - read[axis], 0) for axis in (0, 1)]
+    # A lone column or row needs no window, and t527 gets one wrong.
+    spans = [(1, 0, 0) if read[axis] == 1 else (2, pad[2 * axis], ends[axis]) for axis in (0, 1)]
+    (width, *across), (height, *down) = spans
     cropped = ops.Slice(4, (0,) * 4, (*read, *x.shape[2:]))(x)
-    ops.Pool2d(op.type, ksize=ksize, stride=stride, pad=needed)(cropped, out=y)
+    ops.Pool2d(op.type, ksize=(width, height), stride=stride, pad=(*across, *down))(cropped, out=y)
+    return True
+
+
+@workaround(
+    "average-along-one-row",
+    [Kind.POOL],
+    lambda g: ops.Pool2d(PoolType.AVG, ksize=(2, 1), stride=(2, 2))(g.input((20, 1, 2, 1))),
+)
+def stride_along_the_row(pool: OpNode) -> bool:
+    """Stride along the width alone.
+
+    The driver crashes on a 2x1 average pool with a stride of 2 down an image of one row.
+    """
+    op, stride = pool.op, tuple(pool.params["stride"])
+    if not (isinstance(op, ops.Pool2d) and is_average_pool(pool) and stride == (2, 2)):
+        return False
+    if pool.input(0).shape[1] > 1 or pool.params["ksize"][1] > 1:
+        return False
+    window = {"ksize": pool.params["ksize"], "stride": (2, 1), "pad": pool.params["pad"]}
+    ops.Pool2d(op.type, **window)(pool.input(0), out=pool.output)
+    return True
+
+
+@workaround(
+    "max-pool-along-one-line",
+    [Kind.POOL],
+    lambda g: ops.Pool2d(PoolType.MAX, "same", (1, 3), (1, 2))(g.input((1, 30, 2, 1))),
+    chips=("a733",),
+)
+def pool_pairs_twice(pool: OpNode) -> bool:
+    """Take the maximum of pairs twice.
+
+    The driver crashes, or is wrong, on a max pool of 3 along an image of one row or one column.
+    """
+    x, ksize, pad = pool.input(0), tuple(pool.params["ksize"]), pool.params["pad"]
+    if not is_max_pool(pool) or sorted(ksize) != [1, 3] or x.shape[ksize.index(1)] > 1:
+        return False
+    pair, inner = [min(side, 2) for side in ksize], [min(side, 1) for side in pad]
+    outer = [side - used for side, used in zip(pad, inner, strict=True)]
+    pairs = ops.Pool2d(PoolType.MAX, ksize=pair, stride=(1, 1), pad=inner)(x)
+    last = ops.Pool2d(PoolType.MAX, ksize=pair, stride=pool.params["stride"], pad=outer)
+    last(pairs, out=pool.output)
     return True
 
 

@@ -6,13 +6,14 @@ from vx import ops
 from vx._core.quantization import Quantization
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
+from vx._npu.chips import WITH_TENSOR_PROCESSOR
 from vx._passes.workarounds.example import FINE, FIXED, IMAGE
 from vx._passes.workarounds.registry import op_workaround
 from vx.ops._pointwise import Pointwise
 from vx.ops._reduce import Reduce
 from vx.ops._retyping import INTEGERS, involves, through_float32
 
-_COARSE_IN_INT16 = (ops.Prelu, ops.HardSigmoid, ops.SoftSign, ops.Square, ops.Rcp)
+_COARSE_IN_INT16 = (ops.Prelu, ops.SoftSign, ops.Square, ops.Rcp)
 
 
 @op_workaround(
@@ -23,8 +24,22 @@ _COARSE_IN_INT16 = (ops.Prelu, ops.HardSigmoid, ops.SoftSign, ops.Square, ops.Rc
 def widen_function(op: Pointwise, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
     """Compute in float32.
 
-    The driver is several steps off in an int16 `Prelu`, `HardSigmoid`, `SoftSign`, `Square` or
-    `Rcp`.
+    The driver is several steps off in an int16 `Prelu`, `SoftSign`, `Square` or `Rcp`.
+    """
+    return _widen(op, inputs, outputs, [DataType.INT16])
+
+
+@op_workaround(
+    "cut-int16-corners",
+    (ops.Clip, ops.HardSigmoid),
+    lambda g: ops.Clip(-1.3, 2.1)(g.input(IMAGE, "int16", FIXED)),
+    chips=WITH_TENSOR_PROCESSOR,
+)
+def widen_clamp(op: Pointwise, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+    """Compute in float32.
+
+    The driver reads a `Clip` or a `HardSigmoid` from a table that cuts its corners, by up to
+    hundreds of steps of int16.
     """
     return _widen(op, inputs, outputs, [DataType.INT16])
 

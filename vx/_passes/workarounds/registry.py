@@ -35,10 +35,7 @@ class Workaround:
     classes: tuple[type[Operation], ...] = ()
     """It is offered the nodes of those kinds, or else the ops of these classes."""
     chips: tuple[str, ...] | None = None
-    """The chips that have the fault. None is all of them."""
-    elsewhere: Callable[[OpNode], bool] | None = None
-    """Where the other chips get it too, because their bits would change without it. With this,
-    a chip that vx does not list always gets it."""
+    """The chips that have the fault. None is all of them. An unlisted chip counts as having it."""
     shown_on: str | None = None
     """A chip on which the example shows the fault, if not the first of `chips`, or imx8mp."""
     symptom: Symptom = "values"
@@ -61,14 +58,11 @@ class Workaround:
 
     def _is_needed(self, node: OpNode) -> bool:
         target = options_of(node.ir).target
-        if self.chips is None or target.name in self.chips:
-            return True
-        return self.elsewhere is not None and (not target.is_listed or self.elsewhere(node))
+        return self.chips is None or target.name in self.chips or not target.is_listed
 
 
 class _Settings(TypedDict, total=False):
     chips: tuple[str, ...]
-    elsewhere: Callable[[OpNode], bool]
     shown_on: str
     symptom: Symptom
 

@@ -5,24 +5,25 @@ import numpy as np
 from vx import ops
 from vx._core.ir import OpNode
 from vx._core.quantization import Quantization
-from vx._core.spec import TensorSpec, is_per_channel
+from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import Array
+from vx._core.types import Array, DataType
 from vx._npu.chips import WITH_ADDER, WITHOUT_ADDER
 from vx._npu.jobs import Engine, Residual
-from vx._npu.kinds import CURVES, SUMS, Kind
+from vx._npu.kinds import SUMS, Kind
 from vx._npu.predicates import (
     all_asymmetric_8bit,
     all_fixed_point,
     centred_limits,
     has_adder_form,
     is_average_pool,
+    is_fixed_int16,
     is_view,
     unsigned_zero_point,
 )
 from vx._npu.ranges import ADDER_VALUE, MULTIPLIERS
+from vx._npu.sums import suits_adder
 from vx._passes.workarounds.editing import (
-    HARMLESS_STEPS,
     consumers_of,
     copy_computed_inputs,
     insert_copies,
@@ -30,12 +31,34 @@ from vx._passes.workarounds.editing import (
     materialize,
     read_from_memory,
     scheduled_jobs,
+    source_of,
 )
-from vx._passes.workarounds.example import FINE, FIXED, IMAGE, RECTIFIED, WIDE, Example
+from vx._passes.workarounds.example import FINE, IMAGE, RECTIFIED, WIDE, Example
 from vx._passes.workarounds.registry import workaround
 from vx.ops._enums import ResizeType
 
-_CLAMPS = (Kind.RELU6, Kind.RELU1, Kind.CLIP)
+
+def _sliced_residual(g: Example) -> Tensor:
+    x = ops.Slice(4, (1, 0, 1, 0), (9, 8, 4, 1))(g.input((10, 8, 6, 1)))
+    return ops.Add()(x, g.conv(x), out=WIDE)
+
+
+@workaround("adder-misreads-slice", SUMS, _sliced_residual, chips=WITH_ADDER)
+def copy_sliced_terms(node: OpNode) -> bool:
+    """Give the sum a copy of the slice.
+
+    The driver misreads a slice that is a term of an 8-bit `Add` or `Sub`.
+
+        STRIDED_SLICE ─ ADD     becomes     STRIDED_SLICE ─ DATACONVERT ─ ADD
+    """
+
+    def is_sliced(x: Tensor) -> bool:
+        source = node.ir.producer(x)
+        if source and is_view(source):
+            source = source_of(source, across=is_view)
+        return source is not None and source.kind == Kind.STRIDED_SLICE
+
+    return has_adder_form(node) and insert_copies(node, filter(is_sliced, node.inputs))
 
 
 def _resnet_block_end(g: Example) -> Tensor:
@@ -44,7 +67,7 @@ def _resnet_block_end(g: Example) -> Tensor:
     return ops.Relu()(total, out=Quantization.asymmetric(0.0185, 0))
 
 
-@workaround("adder-saturates", SUMS, _resnet_block_end, chips=WITH_ADDER)
+@workaround("adder-saturates", SUMS, _resnet_block_end, chips=("t527", "v853"))
 def keep_adder_in_range(node: OpNode) -> bool:
     """Give the sum copies of its terms, so that it is a job of its own, without the Relu.
 
@@ -72,47 +95,7 @@ def _saturates(residual: Residual, second: TensorSpec, y: TensorSpec, relu: bool
     actual = limited(limited(first) + limited(offset)) + limited(stored)
     floor, ceiling = centred_limits(y)
     results = np.clip([first + offset + stored, actual], 0 if relu else floor, ceiling)
-    return bool(np.ptp(results, axis=0).max() > HARMLESS_STEPS)
-
-
-def _channel_attention(g: Example) -> Tensor:
-    shortcut = g.input((10, 8, 4, 1), quantization=Quantization.asymmetric(0.016, 248))
-    layer = g.conv_per_channel(g.input(IMAGE), out=FINE)
-    total = ops.Add()(layer, shortcut, out=Quantization.asymmetric(0.021, 215))
-    return ops.Sigmoid()(total, out=Quantization.asymmetric(1 / 256, 0))
-
-
-@workaround("curve-after-per-channel-sum", SUMS, _channel_attention, chips=("a733",))
-def add_apart_from_the_layer(node: OpNode) -> bool:
-    """Give the sum copies of its terms, so that it is a job of its own.
-
-    The driver gets the sum wrong when it is fused into a convolution with per-channel weights, and
-    a `Sigmoid`, `Swish` or the like reads it.
-    """
-    if not any(other.kind in CURVES for other in consumers_of(node.ir, node.output, is_view)):
-        return False
-    layers = [x for x in map(node.ir.producer, node.inputs) if x and x.kind == Kind.CONV2D]
-    return any(is_per_channel(x.input(1).spec) for x in layers) and copy_computed_inputs(node)
-
-
-def _clamped_residual(g: Example) -> Tensor:
-    stored = g.rng.integers(-9999, 9999, (3, 3, 3, 3), np.int16)
-    kernel = g.graph.create_constant(stored, Quantization.fixed_point(15))
-    layer = ops.Relu6()(
-        ops.Conv2d(pad=(1, 1, 1, 1))(g.input(IMAGE, "int16", FIXED), kernel, out=FIXED)
-    )
-    return ops.Add()(g.input(IMAGE, "int16", FIXED), layer, out=Quantization.fixed_point(7))
-
-
-@workaround("clamp-lost-in-int16-sum", SUMS, _clamped_residual, chips=("a733",))
-def copy_clamped_terms(node: OpNode) -> bool:
-    """Give the sum a copy of the clamp's result.
-
-    The driver drops a `Relu6` or the like between an int16 convolution and the sum that it fuses
-    into that.
-    """
-    clamps = (op for op in map(node.ir.producer, node.inputs) if op and op.kind in _CLAMPS)
-    return all_fixed_point(node) and insert_copies(node, [op.output for op in clamps])
+    return bool(np.ptp(results, axis=0).max() > 1)
 
 
 def _sum_of_dead_branches(g: Example) -> Tensor:
@@ -132,6 +115,43 @@ def add_extremes_in_a_shader(node: OpNode) -> bool:
     # The core takes a sum only if its terms are virtual.
     is_in_range = MULTIPLIERS[0] <= multiplier <= MULTIPLIERS[1]
     return not is_in_range and read_from_memory(node, node.inputs)
+
+
+def _dead_residual(g: Example) -> Tensor:
+    x, scales = (
+        g.input(IMAGE, quantization=Quantization.asymmetric(1e-7, 28)),
+        [1e-33, 2e-33, 3e-33, 4e-33],
+    )
+    stored = g.rng.integers(-127, 128, (4, 3, 3, 3), np.int8)
+    kernel = g.graph.create_constant(stored, Quantization.per_channel(3, scales))
+    dead = ops.Conv2d(pad=(1, 1, 1, 1))(x, kernel, out=Quantization.asymmetric(1e-37, 126))
+    return ops.Add()(dead, g.input((10, 8, 4, 1)), out=FINE)
+
+
+@workaround("dead-layer-in-adder", SUMS, _dead_residual, chips=WITH_ADDER)
+def copy_vanishing_terms(node: OpNode) -> bool:
+    """Give the sum a copy of that term.
+
+    The driver crashes as it fuses a sum into a layer whose scale is a vanishing share of the sum's.
+    """
+    least = node.output.spec.scale * MULTIPLIERS[0] * 2**16  # a layer's sums have 16 bits to spare
+    faint = [x for x in node.inputs if x.spec.scale < least and node.ir.producer(x)]
+    return has_adder_form(node) and insert_copies(node, faint)
+
+
+def _sum_of_16x8(g: Example) -> Tensor:
+    a, b = (g.input(IMAGE, "int16", Quantization.asymmetric(scale)) for scale in (2.4e-4, 1.1e-4))
+    return ops.Add()(ops.Reverse([0])(a), ops.Reverse([0])(b), out=a.quantization)
+
+
+@workaround("free-scale-int16-sum", SUMS, _sum_of_16x8, chips=("a311d", "s905d3", "stm32mp25"))
+def add_int16_in_a_shader(node: OpNode) -> bool:
+    """Run the sum in a shader.
+
+    The driver gets a sum of int16 with a free scale wrong as a convolution.
+    """
+    terms = [x for x in node.inputs if x.quantization and x.datatype is DataType.INT16]
+    return not is_fixed_int16(*terms) and materialize(node.ir, *terms)
 
 
 def _ghost_block(g: Example) -> Tensor:
@@ -202,20 +222,31 @@ def _projected_shortcut(g: Example) -> Tensor:
     return ops.Add()(g.conv(g.input(IMAGE)), g.conv(x), out=Quantization.asymmetric(0.13, 120))
 
 
-@workaround("sum-of-two-layers", [Kind.ADD], _projected_shortcut, chips=WITH_ADDER, symptom="bits")
-def leave_one_layer_to_add(add: OpNode) -> bool:
-    """Give the Add a copy of one convolution's result.
+@workaround("sum-of-two-layers", SUMS, _projected_shortcut, chips=WITH_ADDER, symptom="bits")
+def leave_one_layer_to_add(node: OpNode) -> bool:
+    """Give the sum copies of its terms, but for the result of one plain convolution.
 
     The driver fuses a sum of two convolutions into either of them, by an order of its own that
-    depends on the whole graph.
+    depends on the whole graph. It also rebuilds some layers to fuse a sum into them.
     """
-    ir = add.ir
-    sources = [source for x in add.inputs if is_private(ir, x) and (source := ir.producer(x))]
-    if len(sources) < 2 or not has_adder_form(add):
+    ir = node.ir
+    if not has_adder_form(node) and not is_fixed_int16(*node.inputs):
         return False
     jobs = ir.analysis(scheduled_jobs)
-    job = jobs.get(add)
-    if job is None or job.op.kind != Kind.CONV2D or not job.is_modelled:
+    if (job := jobs.get(node)) is None:
         return False
-    layers = (source for source in sources if jobs[source].op.kind == Kind.CONV2D)
-    return insert_copies(add, [x.output for x in layers if not jobs[x].epilogue.residual])
+    sources = [source for x in node.inputs if (source := ir.producer(x))]
+    if not job.is_modelled:
+        layers = [x for x in sources if is_private(ir, x.output) and _is_plain_layer(x)]
+        kept = layers[:1] if len(sources) == 2 else []
+        return insert_copies(node, [x.output for x in sources if x not in kept])
+    if job.op.kind != Kind.CONV2D:
+        return False
+    layers = [x for x in sources if is_private(ir, x.output) and jobs[x].op.kind == Kind.CONV2D]
+    return insert_copies(node, [x.output for x in layers if not jobs[x].epilogue.residual])
+
+
+def _is_plain_layer(node: OpNode) -> bool:
+    if node.kind != Kind.CONV2D or node.params["multiplier"]:
+        return False
+    return max(*node.params["stride"], *node.params["dilation"]) == 1 and suits_adder(node)
