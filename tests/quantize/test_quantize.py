@@ -186,6 +186,32 @@ def test_a_goal_raises_some_layers(mobile, target):
 
 
 @pytest.mark.emulator
+@pytest.mark.parametrize("target", ["imx8mp", "stm32mp25", "a733"])
+def test_raised_layers_have_the_emulators_bits(mobile, target, tmp_path):
+    _, plain = vx.quantize_with_report(mobile, samples(), target)
+    graph = vx.quantize(mobile, samples(), target, goal=plain["outputs"][0]["snr_db"] + 4)
+    assert {layer.status for layer in graph.exactness()} == {"exact"}
+    graph.save(tmp_path / "raised.vx")
+    on_driver = vx.load(tmp_path / "raised.vx", "driver")
+    np.testing.assert_array_equal(run_real(graph, UNSEEN), run_real(on_driver, UNSEEN))
+
+
+def test_a_layer_without_a_claim_is_named(mobile):
+    _, report = vx.quantize_with_report(mobile, samples(), types={"conv5": "float16"})
+    assert any("conv5" in note and "very bits" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("target", ["imx8mp", "t527"])
+def test_its_ranges_need_no_guard_against_lost_saturation(tmp_path, target):
+    net, by_channel = Net(), np.linspace(0.5, 2, 8).reshape(1, 8, 1, 1)
+    x = net.op("LeakyRelu", net.conv("x", 3, 8), alpha=0.1)
+    x = net.op("Add", net.op("Mul", x, by_channel), by_channel - 1)
+    net.conv(net.op("LeakyRelu", net.conv(net.op("Relu", x), 8, 8), alpha=0.2), 8, 4)
+    graph = vx.quantize(net.save(tmp_path / "m.onnx"), samples(), target)
+    assert [w["id"] for w in vx.inspect(graph)["workarounds"] if "saturation" in w["id"]] == []
+
+
+@pytest.mark.emulator
 def test_raised_layers_stay_on_the_core(mobile):
     graph = vx.quantize(mobile, samples(), "imx8mp", types={"conv*": "int16"})
     profile = vx.profile(graph)

@@ -10,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from vx import ops
 from vx._core.errors import GraphError
 from vx._core.ir import IR, OpNode
@@ -18,6 +20,7 @@ from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
+from vx._npu.predicates import is_batch_norm, real_range
 from vx._passes.op_traits import clamp_bounds, data_inputs
 from vx._quantize.calibrate import Calibration
 from vx._quantize.execute import computed
@@ -51,8 +54,8 @@ _NEED_THEIR_PEAKS = (ops.Softmax, ops.ArgMax, ops.ArgMin, HostOp)
 
 @dataclass
 class _Group:
-    writers: set[type] = field(default_factory=set)
-    """The classes of the ops that compute its values."""
+    writers: set[OpNode | None] = field(default_factory=set)
+    """The nodes that compute its values. None stands for an input."""
     reads: list[Histogram] = field(default_factory=list)
     """What may saturate a little, if that lessens the error."""
     kept: list[Range] = field(default_factory=list)
@@ -108,7 +111,7 @@ class Encodings:
         for x, histogram in self._histograms.items():
             group, producer = self._groups[self._leader(x)], ir.producer(x)
             if not (producer and self._tied_inputs(producer)) or _pads_with_a_value(producer):
-                group.writers.add(type(producer and producer.op))
+                group.writers.add(producer)
             if x in interface:
                 group.kept.append(histogram.range)
             for reader in ir.consumers(x):
@@ -125,11 +128,30 @@ class Encodings:
             )
         if precision is Precision.INT16:
             return fixed_point(*whole)
-        fixed = {_FIXED_RESULTS.get(writer) for writer in group.writers}
+        fixed = {_FIXED_RESULTS.get(type(writer and writer.op)) for writer in group.writers}
         if len(fixed) == 1 and (result := fixed.pop()):
             quantization = Quantization.asymmetric(result[0], result[1] + self.byte.limits[0])
             return TensorSpec(self.byte, quantization=quantization)
-        return asymmetric(self.byte, *union([*group.kept, best_range(group.reads)]))
+        span = union([*group.kept, best_range(group.reads)])
+        if len(group.writers) == 1 and (writer := next(iter(group.writers))):
+            span = self._fusible_range(writer, span)
+        return asymmetric(self.byte, *span)
+
+    def _fusible_range(self, node: OpNode, span: Range) -> Range:
+        """A range for the node's result with which the driver's fusion skips no saturation."""
+        readers, sources = self._ir.consumers(node.output), computed(node.inputs)
+        if isinstance(node.op, ops.LeakyRelu) and node.op.alpha > 0 and sources:
+            least, most = real_range(self.of(sources[0], Precision.BYTE))
+            return max(span[0], least * node.op.alpha), min(span[1], most)
+        if (
+            isinstance(node.op, ops.Multiply)
+            and len(readers) == 1
+            and is_batch_norm(node, readers[0])
+        ):
+            factors = next(self._ir.data(x) for x in node.inputs if x.is_const_tensor)
+            products = np.outer(real_range(self.of(sources[0], Precision.BYTE)), factors)
+            return union([(float(products.min()), float(products.max()))])
+        return span
 
 
 def _pads_with_a_value(node: OpNode) -> bool:

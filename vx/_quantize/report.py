@@ -51,17 +51,22 @@ def make_report(
         if count := count_macs(node):
             macs[node.input(0).datatype.value] += count
     notes = [
-        f"To protect an output, {_list([n for n in protected if protected[n] == why])} "
+        f"To protect an output, {_list([n.origin for n in protected if protected[n] == why])} "
         f"stays above 8 bits: {why}."
         for why in dict.fromkeys(protected.values())
     ]
-    if unfit := [node for node in job.model.nodes if _stays_in_float(node)]:
+    if unfit := [node.origin for node in job.model.nodes if _stays_in_float(node)]:
         notes.append(
             f"With no useful 8-bit form, {_list(unfit)} stays in float32 on the shader cores, as "
             "do the ops from there to the next layer."
         )
     if raised:
         notes.append(_describe_cost(raised, macs))
+    if inexact := [claim.layer for claim in graph.exactness() if claim.status != "exact"]:
+        notes.append(
+            f"For {_list(list(dict.fromkeys(inexact)))}, the simulator is not known to give the "
+            "chip's very bits; `vx inspect` has the claim for each layer."
+        )
     return {
         **fidelity,
         "notes": [*fidelity["notes"], *notes],
@@ -101,7 +106,7 @@ def _describe_cost(raised: Sequence[OpNode], macs: Counter[str]) -> str:
     )
 
 
-def _list(nodes: Sequence[OpNode]) -> str:
-    rest = len(nodes) - _MOST_NAMED
-    named = ", ".join(str(node.origin) for node in nodes[:_MOST_NAMED])
+def _list(layers: Sequence[object]) -> str:
+    rest = len(layers) - _MOST_NAMED
+    named = ", ".join(map(str, layers[:_MOST_NAMED]))
     return f"{named} and {rest} more" if rest > 0 else named
