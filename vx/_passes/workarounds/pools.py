@@ -7,7 +7,7 @@ from vx._npu.predicates import is_average_pool, is_max_pool, is_view
 from vx._passes.workarounds.editing import source_of
 from vx._passes.workarounds.example import IMAGE
 from vx._passes.workarounds.registry import workaround
-from vx.ops._enums import PoolType
+from vx.ops._enums import PadType, PoolType
 
 
 @workaround("pool-of-one-element", [Kind.POOL], lambda g: g.pool(g.input((1,) * 4), "avg", 1, 1))
@@ -91,7 +91,7 @@ def stride_along_the_row(pool: OpNode) -> bool:
 @workaround(
     "max-pool-along-one-line",
     [Kind.POOL],
-    lambda g: ops.Pool2d(PoolType.MAX, "same", (1, 3), (1, 2))(g.input((1, 30, 2, 1))),
+    lambda g: ops.Pool2d(PoolType.MAX, PadType.SAME, (1, 3), (1, 2))(g.input((1, 30, 2, 1))),
     chips=("a733",),
 )
 def pool_pairs_twice(pool: OpNode) -> bool:
