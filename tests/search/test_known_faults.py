@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import vx
+from tests.driver.support import OLD_SDK, installed
 from tests.search.judge import against_numpy, judge
 from tests.search.network import Layer, Network
 from tests.search.reference import evaluate
@@ -321,3 +322,9 @@ def test_both_backends_and_numpy_agree(case):
     build, target, is_exact = CASES[case]
     verdict = judge(network_of(build), target)
     assert verdict.kind in ("exact", *["near"] * (not is_exact)), verdict
+
+
+@pytest.mark.emulator
+def test_the_older_driver_keeps_a_transpose_out_of_a_matmul(monkeypatch):
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(OLD_SDK)))
+    assert judge(network_of(scores_of_heads_twenty_deep), "stm32mp25").kind == "exact"

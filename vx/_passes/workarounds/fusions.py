@@ -290,10 +290,21 @@ def _transposed_keys(g: Example) -> Tensor:
     return ops.Matmul()(queries, ops.Transpose((1, 0))(keys))
 
 
-@workaround("transpose-merged-into-matmul", [Kind.MATRIXMUL], _transposed_keys, chips=WITH_ADDER)
+@workaround("transpose-merged-into-matmul", [Kind.MATRIXMUL], _transposed_keys, shown_on="t527")
 def materialize_transposed_operands(matmul: OpNode) -> bool:
-    """Materialize the result of the Transpose.
+    """Materialize the result of the Transpose. On the older cores, copy it.
 
-    The driver merges a `Transpose` into a 16-bit `Matmul`, and then fails or is wrong.
+    The driver merges a `Transpose` into a 16-bit `Matmul`, and then fails or is wrong. That of SDK
+    6.33.0 merges one on the older cores, and so meets the fault of `matmul-transposed-depth`.
     """
-    return _materialize_operands(matmul, Kind.PERMUTE)
+    ir = matmul.ir
+    if options_of(ir).target.adds_on_core:
+        return _materialize_operands(matmul, Kind.PERMUTE)
+    keys = ir.producer(b := matmul.input(1))
+    is_affected = b.datatype.bits <= 16 and matmul.input(0).shape[0] % 8 == 4
+    return (
+        is_affected
+        and keys is not None
+        and keys.kind == Kind.PERMUTE
+        and insert_copies(matmul, [b])
+    )

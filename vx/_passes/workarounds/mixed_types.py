@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from vx import ops
+from vx._backend import options_of
 from vx._core.operation import DirectMapOp
 from vx._core.quantization import Quantization, finest_int16
 from vx._core.spec import TensorSpec, is_per_channel, same_encoding
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
 from vx._npu.chips import WITH_TENSOR_PROCESSOR, WITHOUT_ADDER
-from vx._npu.predicates import is_asymmetric_8bit, is_fixed_int16, is_native_integer
+from vx._npu.predicates import is_asymmetric_8bit, is_fixed_int16
 from vx._passes.legalize import through_int16
 from vx._passes.workarounds.example import FINE, FIXED, IMAGE, Example
 from vx._passes.workarounds.registry import op_workaround
@@ -180,38 +181,27 @@ def widen_before_per_channel_layer(
 
 
 @op_workaround(
-    "pool-changes-width",
-    ops.Pool2d,
-    lambda g: ops.Pool2d(PoolType.AVG, ksize=(3, 3))(g.input(IMAGE), out=_INT16),
-    shown_on="a311d",
-)
-def pool_in_int16(op: ops.Pool2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-    """Pool in int16.
-
-    The driver crashes, or is wrong, on an average from 8 bits to int16 or back. On some chips it
-    only rounds in a way of its own.
-    """
-    (x,), (y,) = inputs, outputs
-    is_mixed = is_native_integer(x, y) and x.datatype.bits != y.datatype.bits
-    return is_mixed and op.type is not PoolType.MAX and through_int16(op, inputs, y)
-
-
-@op_workaround(
-    "free-scale-int16-average",
+    "int16-average",
     ops.Pool2d,
     lambda g: ops.Pool2d(PoolType.AVG, ksize=(3, 3))(
         g.input(IMAGE, "int16", Quantization.asymmetric(1.5e-4))
     ),
-    chips=("a311d", "s905d3", "stm32mp25"),
+    shown_on="a311d",
 )
 def widen_average(op: ops.Pool2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
     """Compute in float32.
 
-    The driver gets an average of int16 with a free scale wrong as a convolution.
+    The driver crashes, or is wrong, on an average from 8 bits to int16 or back. On a311d, s905d3
+    and stm32mp25 it is also wrong on int16 with a free scale.
     """
-    wide = [x for x in (*inputs, *outputs) if x.quantization and x.datatype is DataType.INT16]
-    is_free = op.type is not PoolType.MAX and not is_fixed_int16(*wide)
-    return is_free and through_float32(op, inputs, outputs)
+    (x,), (y,) = inputs, outputs
+    if op.type is PoolType.MAX or not (x.quantization and y.quantization) or is_fixed_int16(x, y):
+        return False
+    widths = {x.datatype.bits, y.datatype.bits}
+    is_short = options_of(x.graph).target.multiplier_bits != 24
+    return (widths == {8, 16} or (widths == {16} and is_short)) and through_float32(
+        op, inputs, outputs
+    )
 
 
 def _int16_scores(g: Example) -> Tensor:
