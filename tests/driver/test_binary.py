@@ -22,7 +22,10 @@ from tests.support.build import add_input, relu_graph
 from tests.support.paths import MODELS
 from tests.support.tiny_model import write_color_classifier
 from vx._cli import main
+from vx._measure.faults import example_graph
 from vx._npu.nbg import read_header
+from vx._passes.workarounds import all_workarounds
+from vx.ffi._sdk import RELEASES
 
 pytestmark = pytest.mark.emulator
 CHIP_IDS = {"imx8mp": 0x9F, "a311d": 0x88, "stm32mp25": 0x15, "t527": 0x10000016}
@@ -208,6 +211,19 @@ def test_a_chosen_sdk_is_used_and_its_format_is_warned_of(monkeypatch, tmp_path,
     report = json.loads(capsys.readouterr().out)
     assert (report["chip_id"], report["format"]) == ("0x15", "0x20005")
     assert f"up to 0x1001e; compile with --sdk {OLD_SDK}" in report["notes"][0]
+
+
+def test_nothing_is_written_that_the_older_driver_gets_wrong(tmp_path, capsys):
+    entry = next(e for e in all_workarounds() if e.id == "stride-after-space-to-depth")
+    with example_graph(entry, "sim", "t527", disabled=False) as (graph, _):
+        graph.save(tmp_path / "model.vx")
+    assert main(["compile", str(tmp_path / "model.vx"), "-o", str(tmp_path / "model.nb")]) == 1
+    assert f"in spite of the workaround {entry.id}" in capsys.readouterr().err
+    assert not (tmp_path / "model.nb").exists()
+
+
+def test_each_workaround_that_the_older_driver_is_said_to_defeat_exists():
+    assert set(RELEASES[OLD_SDK].defeats) < {entry.id for entry in all_workarounds()}
 
 
 def test_the_command_asks_for_the_sdk_that_it_needs(monkeypatch, tmp_path, capsys):

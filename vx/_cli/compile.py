@@ -54,6 +54,11 @@ def compile_model(arguments: argparse.Namespace) -> int:
         if is_free and newest and not (sdk := _fitting_sdk(newest)):
             print(f"vx: {_too_new(target, newest)} No file was written.", file=sys.stderr)
             return 1
+        faults = _faults_left(model, sdk) if sdk else []
+        if faults and is_free:
+            remedy = f"Change it, or give --sdk {sdk} and check the file's results."
+            print(f"vx: {printable(faults[0])} {remedy} No file was written.", file=sys.stderr)
+            return 1
         if sdk:
             _choose_sdk(sdk, target)
         with waiting(f"compiling for {target}"):
@@ -64,7 +69,7 @@ def compile_model(arguments: argparse.Namespace) -> int:
     with atomic_write(arguments.output) as file:
         file.write(binary)
     header = read_header(binary)
-    notes = [*_notes(target, header.format), *warnings]
+    notes = [*_notes(target, header.format), *faults, *warnings]
     notes += [
         f"{x.name!r} is int32 in the binary, since the NPU has no int64."
         for x in (*model.inputs, *model.outputs)
@@ -88,6 +93,15 @@ def _fitting_sdk(newest: int) -> str | None:
     """The newest SDK whose binaries a stock image loads, if it reads formats up to `newest`."""
     fitting = (v for v, sdk in RELEASES.items() if oldest_format(sdk.binary_format) <= newest)
     return next(fitting, None)
+
+
+def _faults_left(model: vx.Graph, sdk: str) -> list[str]:
+    return [
+        f"SDK {sdk} can compute {entry['op']} ({entry['layer']}) wrongly, in spite of the "
+        f"workaround {entry['id']}."
+        for entry in vx.inspect(model)["workarounds"]
+        if entry["id"] in RELEASES[sdk].defeats
+    ]
 
 
 def _choose_sdk(version: str, target: str) -> None:
