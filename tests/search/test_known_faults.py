@@ -138,6 +138,11 @@ def int16_layer_whose_result_has_a_zero_point(n):
     return n.conv(x, i16(1e-4, -7000), 2, weights=by_channel(0.001, 0.002))
 
 
+@on("a733", exact=False)
+def padding_of_int16_with_a_zero_point(n):
+    return n(ops.Pad((1, 1, 0, 0), (1, 1, 0, 0)), n.given(i16(1e-4, -30000), 1, 3, 6, 9))
+
+
 @on("s905d3", exact=False)
 @on(*(chip for chip in TARGETS if chip != "s905d3"))
 def int16_layer_into_bytes(n):

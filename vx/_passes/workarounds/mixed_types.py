@@ -32,6 +32,8 @@ _COMPUTING = (
     PerChannel,
     Reduce,
     ops.Moments,
+    ops.Pad,
+    ops.PadV2,
     ops.Pool2d,
     ops.Resize,
     ops.Matmul,

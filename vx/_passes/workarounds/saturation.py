@@ -13,6 +13,7 @@ from vx._core.quantization import Quantization
 from vx._core.spec import is_per_channel
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataType
+from vx._npu.chips import WITH_ADDER
 from vx._npu.kinds import ROUNDING, SLOPED, SUMS, WEIGHTED, Kind
 from vx._npu.predicates import (
     all_asymmetric_8bit,
@@ -27,6 +28,7 @@ from vx._npu.predicates import (
 )
 from vx._passes.workarounds.editing import (
     copy_computed_inputs,
+    insert_copies,
     is_private,
     keep_apart,
     layer_folded_into,
@@ -86,6 +88,28 @@ def materialize_before_wider_range(node: OpNode) -> bool:
     if (is_dequantizing and node.kind == Kind.DATACONVERT) or not _would_fuse(node):
         return False
     return _saturation_shows(source, node) and keep_apart(node, x)
+
+
+def _narrow_relu_in_a_sum(g: Example) -> Tensor:
+    branch = ops.Relu()(g.conv(g.input(IMAGE)), out=Quantization.asymmetric(0.005, 0))
+    return ops.Add()(branch, g.input((10, 8, 4, 1)), out=Quantization.asymmetric(0.1, 100))
+
+
+@workaround("saturation-lost-in-adder", SUMS, _narrow_relu_in_a_sum, chips=WITH_ADDER)
+def copy_rectified_terms(node: OpNode) -> bool:
+    """Give the sum a copy of the Relu's result, where its range can change the sum.
+
+    The driver takes a convolution, a `Relu` and a sum into one job, and ignores the Relu's range.
+    """
+
+    def is_narrowed(x: Tensor) -> bool:
+        relu = node.ir.producer(x)
+        layer = source_of(relu) if relu and relu.kind == Kind.RELU else None
+        if layer is None or layer.kind != Kind.CONV2D or not is_private(node.ir, x):
+            return False
+        return real_range(layer.output.spec)[1] - real_range(x.spec)[1] > node.output.spec.scale
+
+    return bool(node.output.quantization) and insert_copies(node, filter(is_narrowed, node.inputs))
 
 
 def _is_crossed(node: OpNode) -> bool:
