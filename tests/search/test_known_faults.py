@@ -296,6 +296,19 @@ def hard_sigmoid_written_out(n):
 
 
 @on("a733")
+def relu6_with_nothing_to_cut(n):
+    x, three = n.given(u8(0.002), 1, 3, 4, 4), n.constant(u8(3 / 255, 0), 1, stored=255)
+    y = n(ops.Relu6(), n(ops.Add(), x, three, out=u8(0.016, 0)))
+    return n(ops.Multiply(), y, n.constant(u8(6.5e-4, 0), 1, stored=255), out=u8(0.004, 0))
+
+
+@on("t527")
+def sum_of_rows_8191_wide(n):
+    x = n.conv(n.given(u8(0.03), 1, 2, 1, 8191), u8(0.02), 2, (1, 3))
+    return n(ops.Add(), n.conv(x, u8(0.02), 2, (1, 3)), x, out=u8(0.03))
+
+
+@on("a733")
 def layer_times_a_table_of_lower_rank(n):
     y = n.conv(n.given(u8(1 / 256, 0), 1, 16, 4, 30), u8(0.05), 1, weights=u8(0.02))
     return n(ops.Multiply(), y, n.constant(u8(0.001, 0), 1, 4, 30), out=u8(0.01))

@@ -27,7 +27,7 @@ LONGEST_SIDE = 8191
 """Of an image on the convolution core, its padding included, and of its channels."""
 
 SHORTENED_WIDTHS = (8190, 8191)
-"""With a stream processor, the core loses the end of such a row as it copies or rescales."""
+"""The newer cores lose the end of such a row as they add, copy or rescale."""
 
 ADDER_VALUE = 511.5
 """The greatest magnitude in the core's adder, in steps of the output."""

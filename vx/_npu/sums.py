@@ -62,9 +62,9 @@ class SumPlacer:
         buffers = {buffer_of(program, term) for term in terms}
         is_free = all(is_virtual(value) and value not in self._placed for value in buffers)
         movable = is_free and not any(is_pinned(program, term) for term in terms)
+        if is_free and _suits_convolution(node) and max(node.output.spec.shape[:2]) > LONGEST_SIDE:
+            grouping.mark_unmodelled(grouping.job_of(node))  # the driver's choice then varies
         if len(buffers) == 2 and movable and _suits_convolution(node):
-            if max(node.output.spec.shape[:2]) > LONGEST_SIDE:
-                grouping.mark_unmodelled(grouping.job_of(node))  # some chips then use a shader
             self._placed |= buffers
             grouping.update(replace(grouping.job_of(node), as_convolution=True))
         elif len(buffers) == 1:

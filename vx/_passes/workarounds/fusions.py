@@ -227,6 +227,8 @@ def materialize_before_dequantizing(convert: OpNode) -> bool:
     if not (convert.input(0).datatype.is_integer and convert.output.datatype.is_float):
         return False
     source = source_of(convert, across=is_view)
+    if source and source.kind == Kind.GROUPED_CONV2D:  # memory does not part these
+        return copy_computed_inputs(convert)
     return source is not None and runs_as_convolution(source) and materialize_input(convert)
 
 

@@ -9,6 +9,7 @@ from vx import ops
 from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
 from vx._core.tensor import Tensor
+from vx._npu.chips import WITH_ADDER
 from vx._npu.ranges import LONGEST_SIDE, SHORTENED_WIDTHS
 from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import FINE, WIDE, Example
@@ -104,20 +105,22 @@ def spread_in_tiles(op: ops.DeConv2d, inputs: Sequence[Tensor], outputs: Sequenc
 
 @op_workaround(
     "row-loses-its-end",
-    (ops.DataConvert, ops.Relu, ops.LeakyRelu),
+    (ops.DataConvert, ops.Relu, ops.LeakyRelu, ops.Add, ops.Sub),
     lambda g: ops.DataConvert()(g.input((8191, 1, 2, 1)), out=WIDE),
-    chips=("a733",),
+    chips=WITH_ADDER,
+    shown_on="a733",
 )
 def compute_in_halves(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
     """Compute each half of the rows, and join them.
 
-    The driver leaves out the last two values of a row of 8,190 or 8,191 that it rescales.
+    The driver leaves out the end of a row of 8,190 or 8,191 that its core adds or rescales.
     """
-    (x,), (y,) = inputs, outputs
-    if not (x.quantization and x.shape and x.shape[0] in SHORTENED_WIDTHS):
+    (y,) = outputs
+    is_plain = all(x.quantization and x.shape == y.shape for x in inputs)
+    if not (is_plain and y.shape and y.shape[0] in SHORTENED_WIDTHS):
         return False
-    halves = (_stretch(x, 0, *ends) for ends in _even_parts(x.shape[0], _TILE))
-    ops.Concat(0)(*(op(half, out=transient_like(y)) for half in halves), out=y)
+    halves = ([_stretch(x, 0, *ends) for x in inputs] for ends in _even_parts(y.shape[0], _TILE))
+    ops.Concat(0)(*(op(*half, out=transient_like(y)) for half in halves), out=y)
     return True
 
 

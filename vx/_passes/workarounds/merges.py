@@ -11,6 +11,7 @@ from vx._core.spec import is_per_channel
 from vx._core.tensor import Tensor
 from vx._npu.kinds import Kind
 from vx._npu.predicates import (
+    all_fixed_point,
     all_native_integers,
     centred_limits,
     is_average_pool,
@@ -93,7 +94,8 @@ def write_the_swish(node: OpNode) -> bool:
 
 def _swish_operands(node: OpNode) -> Iterator[tuple[Tensor, Tensor]]:
     """The `x` and the `sigmoid(x)` of a quantized Multiply, if those are its operands."""
-    for x, gate in (node.inputs, node.inputs[::-1]) if all_native_integers(node) else ():
+    is_quantized = all_native_integers(node) or all_fixed_point(node)
+    for x, gate in (node.inputs, node.inputs[::-1]) if is_quantized else ():
         sigmoid = node.ir.producer(gate)
         if sigmoid and sigmoid.kind == Kind.SIGMOID and sigmoid.input(0) is x:
             yield x, gate

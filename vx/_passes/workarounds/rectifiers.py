@@ -1,6 +1,7 @@
 """Faults in the driver's own moving and dropping of rectifiers."""
 
 from vx import ops
+from vx._backend import options_of
 from vx._core.ir import OpNode
 from vx._core.spec import same_encoding
 from vx._core.tensor import Tensor
@@ -16,17 +17,21 @@ def _idle_relu(g: Example) -> Tensor:
     return ops.Concat(2)(ops.Relu()(x), x)
 
 
-@workaround("idle-relu", [Kind.RELU], _idle_relu)
+@workaround("idle-relu", [Kind.RELU, Kind.RELU6], _idle_relu)
 def copy_in_place_of_relu(relu: OpNode) -> bool:
     """Copy in the Relu's place.
 
     The driver drops a `Relu` whose input's range has nothing below zero, and then may leave that
-    input unwritten.
+    input unwritten. On a733 it also drops a `Relu6` whose range ends below 6.
 
         x ─ RELU ─ y     becomes     x ─ DATACONVERT ─ y
     """
     x, y = relu.input(0), relu.output
     if real_range(x.spec)[0] != 0 or not same_encoding(x.spec, y.spec):
+        return False
+    is_streamed = options_of(relu.ir).target.has_stream_processor
+    is_below_6 = real_range(x.spec)[1] <= 6 + x.spec.scale / 2
+    if relu.kind == Kind.RELU6 and not (is_streamed and is_below_6):
         return False
     ops.DataConvert()(x, out=y)
     return True
