@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vx
-from tests.driver.support import OLD_SDK, installed
+from tests.driver.support import OLD_SDK, assert_passes, installed, python
 from tests.search.judge import against_numpy, judge
 from tests.search.network import Layer, Network
 from tests.search.reference import evaluate
@@ -342,7 +342,13 @@ def test_both_backends_and_numpy_agree(case):
     assert verdict.kind in ("exact", *["near"] * (not is_exact)), verdict
 
 
+def judge_scores():
+    verdict = judge(network_of(scores_of_heads_twenty_deep), "stm32mp25")
+    assert verdict.kind == "exact", verdict
+
+
 @pytest.mark.emulator
-def test_the_older_driver_keeps_a_transpose_out_of_a_matmul(monkeypatch):
-    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(OLD_SDK)))
-    assert judge(network_of(scores_of_heads_twenty_deep), "stm32mp25").kind == "exact"
+def test_the_older_driver_keeps_a_transpose_out_of_a_matmul():
+    """In a process of its own, as `vx compile` is."""
+    script = f"from {__name__} import judge_scores; judge_scores()"
+    assert_passes(python(script, VIVANTE_SDK_DIR=installed(OLD_SDK)))
