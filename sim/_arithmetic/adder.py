@@ -13,6 +13,7 @@ from vx._core.types import Array
 from vx._npu.chips import Target
 from vx._npu.jobs import Job
 from vx._npu.predicates import centred_limits, unsigned_zero_point
+from vx._npu.ranges import ADDER_VALUE
 from vx.sim._arithmetic import conv
 from vx.sim._arithmetic.requantize import outgrows_float32, range_in_steps, round_cut, scale_of
 from vx.sim._registry import Compute, exact_kernel
@@ -26,7 +27,7 @@ class _Format(NamedTuple):
     greatest: float
 
 
-_PLAIN, _STREAM = _Format(_BITS, 2.0**-6, 511.5), _Format(16, 0, np.inf)
+_PLAIN, _STREAM = _Format(_BITS, 2.0**-6, ADDER_VALUE), _Format(16, 0, np.inf)
 
 
 class _Short(NamedTuple):

@@ -5,6 +5,7 @@ import numpy.typing as npt
 
 from vx._core.spec import TensorSpec
 from vx._core.types import Array
+from vx._npu.curves import round_away
 from vx._npu.jobs import Engine, Float16Scaling, Job
 from vx._npu.predicates import centred_limits, unsigned_zero_point
 from vx._npu.requantization import FLOAT16_SHIFT, to_float16
@@ -107,6 +108,13 @@ class FloatBias(Requantizer):
         acc += bias
 
 
+_REQUANTIZERS: dict[Engine, type[Requantizer]] = {
+    Engine.CORE: CoreRequantizer,
+    Engine.SHADER: ShaderRequantizer,
+    Engine.STREAM: StreamRequantizer,
+}
+
+
 def requantizer_for(job: Job, bias: npt.ArrayLike) -> Requantizer:
     """The requantizer of a job that runs as an integer convolution."""
     how = job.requantization
@@ -114,9 +122,7 @@ def requantizer_for(job: Job, bias: npt.ArrayLike) -> Requantizer:
     if how.scaling:
         y, relu = job.op.output.spec, job.epilogue.relu
         return Float16Requantizer(how.multipliers[0], how.scaling, y, relu)
-    others = StreamRequantizer if how.engine is Engine.STREAM else ShaderRequantizer
-    engine = CoreRequantizer if how.engine is Engine.CORE else others
-    return engine(bias, how.multipliers, job.op.output.spec, job.epilogue.relu)
+    return _REQUANTIZERS[how.engine](bias, how.multipliers, job.op.output.spec, job.epilogue.relu)
 
 
 def scale_of(spec: TensorSpec) -> np.float32:
@@ -139,7 +145,7 @@ def outgrows_float32(product: Array) -> Array:
 
 def round_cut(x: Array, is_cut: Array | bool) -> Array:
     """A value that lost bits only looks like a tie, so it rounds away from zero."""
-    return np.where(is_cut, np.trunc(x + np.copysign(0.5, x)), np.rint(x))
+    return np.where(is_cut, round_away(x), np.rint(x))
 
 
 def shader_round(scaled: Array, y: TensorSpec) -> Array:

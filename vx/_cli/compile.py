@@ -54,7 +54,7 @@ def compile_model(arguments: argparse.Namespace) -> int:
         if is_free and newest and not (sdk := _fitting_sdk(newest)):
             print(f"vx: {_too_new(target, newest)} No file was written.", file=sys.stderr)
             return 1
-        faults = _faults_left(model, sdk) if sdk else []
+        faults = _faults_left(model, sdk) if sdk and RELEASES[sdk].defeats else []
         if faults and is_free:
             remedy = f"Change it, or give --sdk {sdk} and check the file's results."
             print(f"vx: {printable(faults[0])} {remedy} No file was written.", file=sys.stderr)

@@ -101,6 +101,7 @@ DEFAULT_TARGET = "imx8mp"
 WITH_ADDER = tuple(name for name, target in TARGETS.items() if target.adds_on_core)
 WITHOUT_ADDER = tuple(name for name in TARGETS if name not in WITH_ADDER)
 """The two generations of the chips, by the feature that tells them apart."""
+WITH_SHORT_MULTIPLIER = tuple(name for name in TARGETS if TARGETS[name].multiplier_bits == 16)
 WITH_TENSOR_PROCESSOR = tuple(name for name in TARGETS if not TARGETS[name].has_stream_processor)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from vx._core.program import Node
 from vx._core.types import Array
 from vx._npu.chips import Target
+from vx._npu.curves import round_away
 from vx._npu.jobs import Engine, Float16Scaling, Job, Requantization
 from vx._npu.kinds import ANCHORS, Kind
 from vx._npu.per_channel import Route, merge_scales, reach_of, route_of
@@ -73,7 +74,7 @@ def _of_layer(job: Job, target: Target) -> Requantization:
 def _with_merged_scales(job: Job, steps: Array, target: Target) -> Requantization:
     scale, weights = merge_scales(job.op.input(1))
     bias = _real_bias(job, steps) / (np.float32(job.op.input(0).spec.scale) * scale)
-    rounded = np.trunc(bias.astype(np.float64) + np.copysign(0.5, bias))
+    rounded = round_away(bias.astype(np.float64))
     return replace(_on_core(job.op, scale, target), operands=(weights, rounded))
 
 

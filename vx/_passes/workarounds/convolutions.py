@@ -11,6 +11,7 @@ from vx._core.ir import OpNode
 from vx._core.quantization import Quantization
 from vx._core.spec import is_per_channel
 from vx._core.tensor import Tensor
+from vx._npu.chips import WITH_SHORT_MULTIPLIER
 from vx._npu.kinds import Kind
 from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import FINE, IMAGE, WIDE, Example
@@ -78,7 +79,7 @@ def _dilated_depthwise(g: Example) -> Tensor:
     "depthwise-wide-dilation",
     ops.Conv2d,
     _dilated_depthwise,
-    chips=("a311d", "s905d3", "stm32mp25"),
+    chips=WITH_SHORT_MULTIPLIER,
 )
 def spread_kernel(op: ops.Conv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
     """Spread the kernel out with zeros, for dilations above 4.
@@ -98,9 +99,7 @@ def _looking_ahead(g: Example) -> Tensor:
     return g.conv_per_channel(g.input((1, 40, 2, 1)), (1, 5), dilation=(1, 5), pad=(0, 0, 0, 10))
 
 
-@op_workaround(
-    "dilation-padded-behind", ops.Conv2d, _looking_ahead, chips=("a311d", "s905d3", "stm32mp25")
-)
+@op_workaround("dilation-padded-behind", ops.Conv2d, _looking_ahead, chips=WITH_SHORT_MULTIPLIER)
 def pad_in_front_too(op: ops.Conv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
     """Pad as much at the top as at the bottom, and slice the result.
 
@@ -129,7 +128,7 @@ def _two_by_one(g: Example) -> Tensor:
     "2x1-kernel-in-shader",
     ops.Conv2d,
     _two_by_one,
-    chips=("a311d", "s905d3", "stm32mp25"),
+    chips=WITH_SHORT_MULTIPLIER,
     symptom="bits",
 )
 def widen_kernel(op: ops.Conv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:

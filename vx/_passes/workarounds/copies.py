@@ -18,7 +18,12 @@ from vx._npu.predicates import (
     is_view,
     skips_padding,
 )
-from vx._passes.workarounds.editing import copy_computed_inputs, insert_copies, source_of
+from vx._passes.workarounds.editing import (
+    copy_computed_inputs,
+    insert_copies,
+    real_values,
+    source_of,
+)
 from vx._passes.workarounds.example import FINE, IMAGE, RECTIFIED, Example
 from vx._passes.workarounds.registry import workaround
 from vx.ops._folding import fits
@@ -43,7 +48,7 @@ def keep_large_constant_out_of_bias(add: OpNode) -> bool:
         return False
     x, w = layer.input(0).quantization, layer.input(1).quantization
     constant = next(term for term in add.inputs if term.is_const_tensor)
-    peak = np.abs(constant.spec.dequantize(constant.copy_data_from_tensor())).max()
+    peak = np.abs(real_values(constant)).max()
     is_too_large = x and w and float(peak) >= 2**31 * x.scales[0] * min(w.scales)
     return bool(is_too_large) and copy_computed_inputs(add)
 

@@ -9,13 +9,14 @@ from vx._core.ir import IR, OpNode
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import DataType, Shape, TensorAttribute
+from vx._core.types import Array, DataType, Shape, TensorAttribute
 from vx._npu.jobs import Job
 from vx._npu.kinds import SINGLE_CONVOLUTION, SLOPED, SUMS, Kind
 from vx._npu.predicates import (
     is_asymmetric_8bit,
     is_average_pool,
     is_foldable,
+    is_max_pool,
     is_reshape,
     is_view,
     unsigned_zero_point,
@@ -60,6 +61,15 @@ def consumers_of(ir: IR, x: Tensor, across: Test) -> Iterator[OpNode]:
                 seen.add(node)
                 yield node
                 pending += node.outputs if across(node) else ()
+
+
+def is_fused_across(node: OpNode) -> bool:
+    """Whether the driver can fuse the op after it into the job before it."""
+    return is_view(node) or is_max_pool(node)
+
+
+def real_values(constant: Tensor) -> Array:
+    return constant.spec.dequantize(constant.copy_data_from_tensor())
 
 
 def is_private(ir: IR, x: Tensor) -> bool:

@@ -11,9 +11,10 @@ from vx._core.quantization import Quantization, finest_int16
 from vx._core.spec import TensorSpec, is_per_channel, same_encoding
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
-from vx._npu.chips import WITH_TENSOR_PROCESSOR, WITHOUT_ADDER
+from vx._npu.chips import WITH_SHORT_MULTIPLIER, WITH_TENSOR_PROCESSOR, WITHOUT_ADDER
 from vx._npu.predicates import is_asymmetric_8bit, is_fixed_int16
 from vx._passes.legalize import through_int16
+from vx._passes.workarounds.editing import real_values
 from vx._passes.workarounds.example import FINE, FIXED, IMAGE, Example
 from vx._passes.workarounds.registry import op_workaround
 from vx.ops._along_axis import AlongAxis
@@ -84,15 +85,13 @@ def rescale_through_float32(
     return True
 
 
-def _int16_layer(g: Example, out: TensorSpec = _BYTES) -> Tensor:
+def _int16_layer(g: Example) -> Tensor:
     stored = g.rng.integers(-9999, 9999, (4, 3, 1, 1), np.int16)
     kernel = g.graph.create_constant(stored, Quantization.fixed_point(15))
-    return ops.Conv2d()(g.input(IMAGE, "int16", FIXED), kernel, out=out)
+    return ops.Conv2d()(g.input(IMAGE, "int16", FIXED), kernel, out=_BYTES)
 
 
-@op_workaround(
-    "int16-layer-writes-bytes", _LAYERS, _int16_layer, chips=("a311d", "s905d3", "stm32mp25")
-)
+@op_workaround("int16-layer-writes-bytes", _LAYERS, _int16_layer, chips=WITH_SHORT_MULTIPLIER)
 def narrow_after_layer(
     op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 ) -> bool:
@@ -159,7 +158,7 @@ def widen_before_layer(
         return False
     if not all(each.is_const_tensor or each.is_placeholder for each in inputs[1:]):
         return layer_in_float32(op, inputs, y)
-    peak = float(np.abs(kernel.spec.dequantize(kernel.copy_data_from_tensor())).max())
+    peak = float(np.abs(real_values(kernel)).max())
     wide = converted(kernel, TensorSpec(DataType.INT16, quantization=finest_int16(peak)))
     return through_int16(op, [x, wide, *real_bias(inputs)], y)
 

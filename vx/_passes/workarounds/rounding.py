@@ -16,7 +16,6 @@ from vx._npu.predicates import (
     is_copied_by_ovxlib,
     is_fixed_int16,
     is_foldable,
-    is_max_pool,
     is_native_integer,
     is_view,
     same_grid,
@@ -24,6 +23,7 @@ from vx._npu.predicates import (
 from vx._passes.workarounds.editing import (
     copy_computed_inputs,
     insert_copies,
+    is_fused_across,
     is_private,
     keep_apart,
     read_from_memory,
@@ -44,13 +44,9 @@ _ON_THE_CORE = WEIGHTED | ROUNDING | SLOPED | {Kind.MULTIPLY, Kind.MATRIXMUL}
 def _source(node: OpNode, x: Tensor) -> OpNode | None:
     """The node that computes `x`, if nothing but `node` keeps the two from being fused."""
     source = node.ir.producer(x) if is_private(node.ir, x) else None
-    if source and _is_crossed(source):
-        return source_of(source, across=_is_crossed)
+    if source and is_fused_across(source):
+        return source_of(source, across=is_fused_across)
     return source
-
-
-def _is_crossed(node: OpNode) -> bool:
-    return is_view(node) or is_max_pool(node)
 
 
 def _shifted_layer(g: Example) -> Tensor:
@@ -202,7 +198,7 @@ def _would_stream(node: OpNode, x: Tensor) -> bool:
     if node.kind in (*SUMS, Kind.MULTIPLY):
         return _would_take_operand(node, source)
     if node.kind in ROUNDING | SLOPED:
-        return source.kind == Kind.MATRIXMUL and node.kind != Kind.DATACONVERT
+        return source.kind == Kind.MATRIXMUL
     if node.kind in _TABLES and source.kind == Kind.CONV2D and source.output is x:
         is_clamp = node.kind in (Kind.RELU1, Kind.RELU6) and is_per_channel(source.input(1).spec)
         return is_clamp or max(source.params["dilation"]) > 1 or not all_asymmetric_8bit(node)
@@ -211,7 +207,7 @@ def _would_stream(node: OpNode, x: Tensor) -> bool:
 
 def _would_take_operand(node: OpNode, source: OpNode) -> bool:
     """Whether a sum or a product would join `source` otherwise than on the other chips."""
-    origin = source_of(source, across=_is_crossed) if source.kind in ROUNDING else source
+    origin = source_of(source, across=is_fused_across) if source.kind in ROUNDING else source
     kind, is_product = origin and origin.kind, node.kind == Kind.MULTIPLY
     if is_foldable(node):
         return is_product and (is_foldable(source) or kind == Kind.MATRIXMUL)

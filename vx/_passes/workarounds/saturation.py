@@ -20,7 +20,6 @@ from vx._npu.predicates import (
     is_average_pool,
     is_batch_norm,
     is_foldable,
-    is_max_pool,
     is_mean,
     is_view,
     real_range,
@@ -29,9 +28,11 @@ from vx._npu.predicates import (
 from vx._passes.workarounds.editing import (
     copy_computed_inputs,
     insert_copies,
+    is_fused_across,
     is_private,
     keep_apart,
     layer_folded_into,
+    real_values,
     runs_as_convolution,
     source_of,
 )
@@ -82,7 +83,7 @@ def materialize_before_wider_range(node: OpNode) -> bool:
     newer cores take a `LeakyRelu` into a per-channel layer. It ignores the range between the two.
     """
     x, is_dequantizing = node.input(0), node.output.datatype is DataType.FLOAT32
-    source = source_of(node, across=_is_crossed)
+    source = source_of(node, across=is_fused_across)
     if source is None or not x.quantization or is_view(node) or not is_private(node.ir, x):
         return False
     if (is_dequantizing and node.kind == Kind.DATACONVERT) or not _would_fuse(node):
@@ -112,13 +113,9 @@ def copy_rectified_terms(node: OpNode) -> bool:
     return bool(node.output.quantization) and insert_copies(node, filter(is_narrowed, node.inputs))
 
 
-def _is_crossed(node: OpNode) -> bool:
-    return is_view(node) or is_max_pool(node)
-
-
 def _would_fuse(node: OpNode) -> bool:
     def is_fused(other: OpNode) -> bool:
-        return _is_crossed(other) or is_foldable(other) or other.kind in ROUNDING | SLOPED
+        return is_fused_across(other) or is_foldable(other) or other.kind in ROUNDING | SLOPED
 
     anchor = source_of(node, across=is_fused)
     if anchor is None:
@@ -155,7 +152,8 @@ def _reach(node: OpNode) -> Array:
 
 def _span(x: Tensor) -> Array:
     if x.is_const_tensor:
-        return np.array([_real(x).min(), _real(x).max()])
+        real = real_values(x)
+        return np.array([real.min(), real.max()], np.float64)
     return np.array(real_range(x.spec)).clip(-_FAR, _FAR)
 
 
@@ -165,10 +163,6 @@ def _ends_of_result(node: OpNode, ends: Array) -> Array:
         return np.where(ends > 0, ends, ends * node.params.get("leaky_ratio", 0))
     if node.kind == Kind.DATACONVERT:
         return ends
-    constant = _real(next(x for x in node.inputs if x.is_const_tensor)).reshape(-1, 1)
+    constant = real_values(next(x for x in node.inputs if x.is_const_tensor)).reshape(-1, 1)
     is_sum = node.kind == Kind.ADD
     return np.asarray(ends + constant if is_sum else ends * constant * node.params["scale"])
-
-
-def _real(constant: Tensor) -> Array:
-    return constant.spec.dequantize(constant.copy_data_from_tensor()).astype(np.float64)

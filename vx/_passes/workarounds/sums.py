@@ -8,7 +8,7 @@ from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataType
-from vx._npu.chips import WITH_ADDER, WITHOUT_ADDER
+from vx._npu.chips import WITH_ADDER, WITH_SHORT_MULTIPLIER, WITHOUT_ADDER
 from vx._npu.jobs import Engine, Residual
 from vx._npu.kinds import SUMS, Kind
 from vx._npu.predicates import (
@@ -144,7 +144,7 @@ def _sum_of_16x8(g: Example) -> Tensor:
     return ops.Add()(ops.Reverse([0])(a), ops.Reverse([0])(b), out=a.quantization)
 
 
-@workaround("free-scale-int16-sum", SUMS, _sum_of_16x8, chips=("a311d", "s905d3", "stm32mp25"))
+@workaround("free-scale-int16-sum", SUMS, _sum_of_16x8, chips=WITH_SHORT_MULTIPLIER)
 def add_int16_in_a_shader(node: OpNode) -> bool:
     """Run the sum in a shader.
 
