@@ -73,8 +73,8 @@ def test_a_fusion_never_loses_an_op_whatever_the_types(anchor, last, result, tar
     expected = real.clip(0) if last == ops.Relu() else real
     # Half a step for each of two roundings, and the 8-bit weights of a sum.
     np.testing.assert_allclose(y.spec.dequantize(stored), expected, atol=0.025)
-    if result not in ("uint8", "int8", "int16") and last == ops.Relu():
-        assert graph.exactness()[-1].status == "unmeasured"
+    if result not in ("uint8", "int8") and last == ops.Relu():
+        assert graph.exactness()[-1].status == ("exact" if result == "int16" else "unmeasured")
 
 
 def test_a_job_states_its_engine_requantization_and_epilogue():

@@ -213,6 +213,13 @@ def test_a_chosen_sdk_is_used_and_its_format_is_warned_of(monkeypatch, tmp_path,
     assert f"up to 0x1001e; compile with --sdk {OLD_SDK}" in report["notes"][0]
 
 
+def test_the_command_tells_where_the_older_driver_places_a_job_otherwise(tmp_path, capsys):
+    installed(OLD_SDK)
+    assert main([*compile_command(tmp_path, "stm32mp25"), "--json"]) == 0
+    (note,) = json.loads(capsys.readouterr().out)["notes"]
+    assert "vx expects a job on NN, but the driver gives it a job on TP" in note
+
+
 def test_nothing_is_written_that_the_older_driver_gets_wrong(tmp_path, capsys):
     entry = next(e for e in all_workarounds() if e.id == "stride-after-space-to-depth")
     with example_graph(entry, "sim", "t527", disabled=False) as (graph, _):
