@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import vx
+from tests.driver.support import OLD_SDK, installed
 from tests.support.build import add_input
 from tests.support.paths import ROOT
 from tools.workarounds import with_table
@@ -36,6 +37,15 @@ def test_the_example_fails_on_the_emulator_without_it(entry):
 @pytest.mark.emulator
 @each
 def test_the_example_is_right_on_the_emulator_with_it(entry):
+    assert find_fault(entry, entry.example_chip, disabled=False) == ""
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    "entry", [entry for entry in all_workarounds() if entry.kinds], ids=lambda entry: entry.id
+)
+def test_a_fusion_stays_parted_in_the_older_sdk(entry, monkeypatch):
+    monkeypatch.setenv("VIVANTE_SDK_DIR", str(installed(OLD_SDK)))
     assert find_fault(entry, entry.example_chip, disabled=False) == ""
 
 

@@ -32,7 +32,7 @@ def _rescaling(lowering: Lowering, job: Job, x: Value) -> View | None:
     return View.of(table_of(replace(job, op=conversion), lowering.target))
 
 
-@lowers(Kind.RESHAPE2, Kind.PERMUTE, Kind.STRIDED_SLICE)
+@lowers(Kind.RESHAPE2, Kind.PERMUTE, Kind.STRIDED_SLICE, Kind.REVERSE)
 def view(lowering: Lowering, job: Job) -> View:
     op, params = job.op, job.op.params
     table, x = _rescaling(lowering, job, op.input(0)), lowering.view(op.input(0))
@@ -43,6 +43,8 @@ def view(lowering: Lowering, job: Job) -> View:
     elif op.kind == Kind.STRIDED_SLICE:
         bounds = (params[name] for name in ("begin_dims", "end_dims", "stride_dims"))
         x = x[list(map(slice, *bounds))[::-1]]
+    elif op.kind == Kind.REVERSE:
+        need(all(x.shape[~axis] == 1 for axis in params["axis"]))
     return lowering.compute("LOOK_UP", BYTE, x, table=table) if table else x
 
 

@@ -141,6 +141,13 @@ def is_reshape(op: MappedOp) -> bool:
     return op.kind == Kind.RESHAPE2
 
 
+def is_one_stretch(cut: MappedOp) -> bool:
+    """Whether a slice's elements follow one another in its input's memory."""
+    x, y = cut.input(0).spec.shape, cut.output.spec.shape
+    first = next((axis for axis, size in enumerate(x) if y[axis] != size), len(x))
+    return max(*cut.params["stride_dims"], *y[first + 1 :], 1) == 1
+
+
 def is_max_pool(op: MappedOp) -> bool:
     return op.kind == Kind.POOL and op.params["type"] == "VX_NN_POOLING_MAX"
 

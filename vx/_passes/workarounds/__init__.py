@@ -37,10 +37,9 @@ _MODULES = (
     "rectifiers",
     "pools",
     "pads",
-    # then the copies that part the nodes which remain,
-    "copies",
+    # then the barriers between the nodes that remain.
+    "lost_operands",
     "merges",
-    # and last those that only give a tensor memory, which a copy may have done already.
     "activations",
     "fusions",
     "saturation",
@@ -48,6 +47,8 @@ _MODULES = (
     # These read the schedule, which all the others change.
     "close_scales",
     "sums",
+    # Last, since the others make slices.
+    "in_place",
 )
 
 
@@ -80,7 +81,7 @@ def apply_op_workarounds(ir: IR) -> None:
 def apply_pattern_workarounds(ir: IR) -> None:
     """Part the ops that the driver fuses wrongly. Each workaround sweeps the graph in turn.
 
-    CONV2D ─ ADD(constant)     becomes     CONV2D ─ (memory) ─ DATACONVERT ─ (memory) ─ ADD
+    CONV2D ─ ADD(constant)     becomes     CONV2D ─ barrier ─ ADD(constant)
     """
     then, nodes, built = (*LEGALIZATIONS, *_op_rewrites(ir)), ir.nodes, ir.checkpoint()
     for entry in _enabled(ir):

@@ -1,17 +1,15 @@
-"""Activations and clamps that the driver fuses wrongly, unless their input has memory."""
+"""Activations and clamps that the driver fuses wrongly."""
 
 from vx import ops
 from vx._core.ir import OpNode
-from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import HostOp
 from vx._core.tensor import Tensor
 from vx._core.types import TensorAttribute
 from vx._npu.kinds import Kind
 from vx._npu.predicates import is_max_pool, is_reshape
+from vx._passes.workarounds.barriers import separate
 from vx._passes.workarounds.editing import (
     consumers_of,
-    materialize,
-    materialize_input,
     runs_as_convolution,
     source_of,
 )
@@ -24,15 +22,15 @@ from vx._passes.workarounds.registry import workaround
     [Kind.CONV3D],
     lambda g: ops.Relu()(g.conv(g.input((5, 4, 4, 3, 2)), (3, 2, 2))),
 )
-def materialize_after_conv3d(conv: OpNode) -> bool:
-    """Materialize the activation's input.
+def separate_conv3d(conv: OpNode) -> bool:
+    """Separate the two.
 
     The driver crashes, or is wrong, as it moves an activation back across a reshape into a
     `Conv3d`. An activation on 5 axes always has that reshape.
     """
     readers = consumers_of(conv.ir, conv.output, across=is_reshape)
-    inputs = [node.input(0) for node in readers if len(node.inputs) == 1 and _keeps_shape(node)]
-    return materialize(conv.ir, *(x for x in inputs if x is not conv.output))
+    activations = [node for node in readers if len(node.inputs) == 1 and _keeps_shape(node)]
+    return sum(separate(node) for node in activations if node.input(0) is not conv.output) > 0
 
 
 @workaround(
@@ -40,8 +38,8 @@ def materialize_after_conv3d(conv: OpNode) -> bool:
     [Kind.RELU, Kind.LEAKY_RELU],
     lambda g: ops.Relu()(ops.Reshape((-1, 2))(g.pool(g.conv(g.input(), (3, 3)), "max", 2, 2))),
 )
-def materialize_before_rectifier(rectifier: OpNode) -> bool:
-    """Materialize the activation's input.
+def separate_reshaped_rectifier(rectifier: OpNode) -> bool:
+    """Separate the activation from the reshape.
 
     The driver leaves a `Relu` or `LeakyRelu` unwritten when it follows a reshaped max pool, or
     lies between a reshaped `Conv2d` and a reshape to an output.
@@ -50,7 +48,7 @@ def materialize_before_rectifier(rectifier: OpNode) -> bool:
     if source is None:
         return False
     is_lost = is_max_pool(source) or (source.kind == Kind.CONV2D and _is_reshaped_out(rectifier))
-    return is_lost and materialize_input(rectifier)
+    return is_lost and separate(rectifier)
 
 
 def _reshaped_source(node: OpNode) -> OpNode | None:
@@ -75,20 +73,12 @@ def _abs_between_reshapes(g: Example) -> Tensor:
 
 
 @workaround("abs-after-reshape", [Kind.ABS], _abs_between_reshapes)
-def materialize_reshaped_abs(node: OpNode) -> bool:
-    """Materialize the input of the Abs.
+def separate_reshaped_abs(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver leaves an `Abs` unwritten as it moves it back across a reshape.
     """
-    first, source = source_of(node), source_of(node, across=_is_short_reshape)
-    if not (first and is_reshape(first)) or source is None or is_reshape(source):
-        return False
-    return materialize_input(node)
-
-
-def _is_short_reshape(node: OpNode) -> bool:
-    """Whether it may be materialized. That makes it a copy, which goes wrong on a long axis."""
-    return is_reshape(node) and max(node.input(0).shape, default=1) <= MAX_AXIS_SIZE
+    return _reshaped_source(node) is not None and separate(node)
 
 
 @workaround(
@@ -97,13 +87,13 @@ def _is_short_reshape(node: OpNode) -> bool:
     lambda g: ops.Abs()(g.conv(g.input(), (3, 3)), out=WIDE),
     chips=("t527", "v853"),
 )
-def materialize_before_abs(node: OpNode) -> bool:
-    """Materialize the input of the Abs.
+def separate_abs(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver gets an `Abs` wrong as part of a convolution, and many ops run as one.
     """
     source = source_of(node)
-    return source is not None and not is_reshape(source) and materialize_input(node)
+    return source is not None and not is_reshape(source) and separate(node)
 
 
 def _prelu_after_transpose(g: Example) -> Tensor:
@@ -112,8 +102,8 @@ def _prelu_after_transpose(g: Example) -> Tensor:
 
 
 @workaround("prelu-after-moved-channels", [Kind.PRELU], _prelu_after_transpose)
-def materialize_before_prelu(prelu: OpNode) -> bool:
-    """Materialize the Prelu's input.
+def separate_prelu(prelu: OpNode) -> bool:
+    """Separate the Prelu from the move.
 
     The driver applies a `Prelu`'s slopes along the wrong axis, when a `Transpose` or a reshape
     parts it from a convolution or an average pool.
@@ -125,7 +115,7 @@ def materialize_before_prelu(prelu: OpNode) -> bool:
     first, source = source_of(prelu), source_of(prelu, across=moves_axes)
     if not (first and moves_axes(first)):
         return False
-    return source is not None and runs_as_convolution(source) and materialize_input(prelu)
+    return source is not None and runs_as_convolution(source) and separate(prelu)
 
 
 @workaround(
@@ -133,8 +123,8 @@ def materialize_before_prelu(prelu: OpNode) -> bool:
     [Kind.POOL],
     lambda g: g.pool(g.conv(g.input((20, 4, 3, 2)), (2, 2), stride=(2, 2)), "max", 2, 2),
 )
-def materialize_before_max_pool(pool: OpNode) -> bool:
-    """Materialize the max pool's input.
+def separate_max_pool(pool: OpNode) -> bool:
+    """Separate the two.
 
     The driver gets a 2x2 or 4x4 max pool wrong after some convolutions and average pools of
     stride 2.
@@ -144,7 +134,7 @@ def materialize_before_max_pool(pool: OpNode) -> bool:
     source = source_of(pool, across=_keeps_shape)
     if source is None or source.kind not in (Kind.CONV2D, Kind.POOL) or is_max_pool(source):
         return False
-    return tuple(source.params["stride"]) == (2, 2) and materialize_input(pool)
+    return tuple(source.params["stride"]) == (2, 2) and separate(pool)
 
 
 def _keeps_shape(node: OpNode) -> bool:

@@ -7,8 +7,8 @@ from vx._core.tensor import Tensor
 from vx._npu.kinds import Kind
 from vx._npu.predicates import centred_limits, is_asymmetric_8bit
 from vx._npu.ranges import SCALE_TOLERANCE
+from vx._passes.workarounds.barriers import separate
 from vx._passes.workarounds.editing import (
-    read_from_memory,
     scheduled_jobs,
 )
 from vx._passes.workarounds.example import IMAGE, Example
@@ -29,8 +29,8 @@ def _faint_rectifier(g: Example) -> Tensor:
 
 
 @workaround("close-scales", [Kind.CONCAT, Kind.DATACONVERT], _faint_rectifier)
-def materialize_before_rescaling(node: OpNode) -> bool:
-    """Materialize that input.
+def separate_rescaling(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver drops a rescale between scales within 1e-5 of each other, in a `DataConvert` or a
     `Concat`, and lets the op before it write in the new range.
@@ -40,4 +40,4 @@ def materialize_before_rescaling(node: OpNode) -> bool:
     if job is None:
         return False
     is_joined = any(reader.kind == Kind.CONCAT for reader in node.ir.consumers(node.output))
-    return (job.op.kind == node.kind or is_joined) and read_from_memory(node, close)
+    return (job.op.kind == node.kind or is_joined) and separate(node, close)

@@ -1,14 +1,11 @@
-"""Moves and conversions that the driver merges wrongly, unless the tensor between has memory."""
+"""Moves and conversions that the driver merges wrongly."""
 
 from vx import ops
-from vx._backend import options_of
 from vx._core.ir import OpNode
-from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
-from vx._npu.chips import WITH_ADDER
 from vx._npu.kinds import CONVERSIONS, PADS, Kind
 from vx._npu.predicates import (
     is_batched_fully_connected,
@@ -16,13 +13,10 @@ from vx._npu.predicates import (
     is_reshape,
     is_view,
 )
+from vx._passes.workarounds.barriers import separate
 from vx._passes.workarounds.editing import (
     before_reshapes,
     consumers_of,
-    copy_computed_inputs,
-    insert_copies,
-    materialize,
-    materialize_input,
     runs_as_convolution,
     source_of,
 )
@@ -38,13 +32,13 @@ def _slice_of_transpose(g: Example) -> Tensor:
 
 
 @workaround("slice-of-transpose", [Kind.STRIDED_SLICE], _slice_of_transpose)
-def materialize_transpose(node: OpNode) -> bool:
-    """Materialize the result of the Transpose.
+def separate_sliced_transpose(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver fails, or is wrong, on a slice of a `Transpose`'s result.
     """
     source = source_of(node)
-    return source is not None and source.kind == Kind.PERMUTE and materialize_input(node)
+    return source is not None and source.kind == Kind.PERMUTE and separate(node)
 
 
 @workaround(
@@ -52,19 +46,14 @@ def materialize_transpose(node: OpNode) -> bool:
     [Kind.FCL2],
     lambda g: g.dense(ops.Pad((1, 1, 0, 0), (1, 1, 0, 0))(g.input())),
 )
-def materialize_padded_rows(layer: OpNode) -> bool:
-    """Materialize the layer's input. With a stream processor, that takes a copy.
+def separate_padded_rows(layer: OpNode) -> bool:
+    """Separate the two.
 
     The driver crashes, hangs or is wrong on a `FullyConnected` with several rows after a `Pad`.
     """
     pad = source_of(layer, across=is_view) if is_batched_fully_connected(layer) else None
     is_padded = pad is not None and pad.kind in PADS and pad.output.spec.rank == 4
-    part = (
-        copy_computed_inputs
-        if options_of(layer.ir).target.has_stream_processor
-        else materialize_input
-    )
-    return is_padded and part(layer)
+    return is_padded and separate(layer)
 
 
 def _rows_cut_two_ways(g: Example) -> Tensor:
@@ -74,8 +63,8 @@ def _rows_cut_two_ways(g: Example) -> Tensor:
 
 
 @workaround("rows-cut-two-ways", [Kind.FCL2], _rows_cut_two_ways)
-def materialize_recut_rows(layer: OpNode) -> bool:
-    """Materialize the inputs of both layers.
+def separate_recut_rows(layer: OpNode) -> bool:
+    """Separate both layers from the tensor.
 
     The driver crashes on two `FullyConnected` that cut one tensor into rows of different lengths.
     """
@@ -85,7 +74,7 @@ def materialize_recut_rows(layer: OpNode) -> bool:
     whole = before_reshapes(ir, x)
     siblings = filter(is_batched_fully_connected, consumers_of(ir, whole, across=is_reshape))
     cuts = [other.input(0) for other in siblings if other.input(0).shape != x.shape]
-    return any(before_reshapes(ir, cut) is whole for cut in cuts) and materialize_input(layer)
+    return any(before_reshapes(ir, cut) is whole for cut in cuts) and separate(layer)
 
 
 @workaround(
@@ -94,14 +83,14 @@ def materialize_recut_rows(layer: OpNode) -> bool:
     lambda g: g.conv(ops.SpaceToDepth((2, 2))(g.input(IMAGE)), stride=(2, 2)),
     chips=("t527", "a733", "v853"),
 )
-def materialize_before_stride(conv: OpNode) -> bool:
-    """Materialize the convolution's input.
+def separate_strided_layer(conv: OpNode) -> bool:
+    """Separate the two.
 
     The driver makes a stride by a shuffle of its own, and confuses that with a `SpaceToDepth`
     before the convolution.
     """
     source = source_of(conv, across=is_view) if max(conv.params["stride"]) > 1 else None
-    return source is not None and source.kind == Kind.SPACE2DEPTH and materialize_input(conv)
+    return source is not None and source.kind == Kind.SPACE2DEPTH and separate(conv)
 
 
 def _joined_twice(g: Example) -> Tensor:
@@ -111,8 +100,8 @@ def _joined_twice(g: Example) -> Tensor:
 
 
 @workaround("joined-twice", [Kind.CONCAT], _joined_twice)
-def materialize_repeated_part(concat: OpNode) -> bool:
-    """Materialize that input.
+def separate_repeated_part(concat: OpNode) -> bool:
+    """Separate the Concat from that input.
 
     The driver writes only once what a `Concat` takes twice, if that is the reshaped result of a
     `Concat` or a grouped convolution.
@@ -124,10 +113,9 @@ def materialize_repeated_part(concat: OpNode) -> bool:
         if not reshape or not is_reshape(reshape) or concat.inputs.count(x) < 2:
             return False
         source = source_of(reshape, across=is_reshape)
-        is_short = max(reshape.input(0).shape, default=1) <= MAX_AXIS_SIZE  # or its copy goes wrong
-        return is_short and source is not None and source.kind in (Kind.CONCAT, Kind.GROUPED_CONV2D)
+        return source is not None and source.kind in (Kind.CONCAT, Kind.GROUPED_CONV2D)
 
-    return materialize(ir, *filter(is_written_once, concat.inputs))
+    return separate(concat, filter(is_written_once, concat.inputs))
 
 
 def _joined_batches(g: Example) -> Tensor:
@@ -136,15 +124,15 @@ def _joined_batches(g: Example) -> Tensor:
 
 
 @workaround("batches-joined-in-place", [Kind.CONCAT], _joined_batches, chips=("a733",))
-def materialize_joined_batches(concat: OpNode) -> bool:
-    """Join copies of the parts that other ops read too.
+def separate_joined_batches(concat: OpNode) -> bool:
+    """Separate the Concat from the parts that other ops read too.
 
     The driver fails to verify an op that reads a batch which also lies inside a `Concat`
     of batches.
     """
     shared = [x for x in concat.inputs if len(concat.ir.consumers(x)) > 1]
     is_batch = concat.params["axis"] == 3 and any(x.shape[3] > 1 for x in shared)
-    return is_batch and insert_copies(concat, shared)
+    return is_batch and separate(concat, shared)
 
 
 def _round_trip(g: Example) -> Tensor:
@@ -155,8 +143,8 @@ def _round_trip(g: Example) -> Tensor:
 
 
 @workaround("round-trip-cancelled", [Kind.DATACONVERT], _round_trip)
-def materialize_integers(second: OpNode) -> bool:
-    """Materialize the integers.
+def separate_round_trip(second: OpNode) -> bool:
+    """Separate the two conversions.
 
     The driver cancels a conversion from float to integer and back, so that nothing rounds or
     saturates.
@@ -165,7 +153,7 @@ def materialize_integers(second: OpNode) -> bool:
     if first is None or first.kind != Kind.DATACONVERT or not first.output.datatype.is_integer:
         return False
     is_round_trip = first.input(0).datatype.is_float and second.output.datatype.is_float
-    return is_round_trip and materialize_input(second)
+    return is_round_trip and separate(second)
 
 
 def _int32_through_float(g: Example) -> Tensor:
@@ -176,8 +164,8 @@ def _int32_through_float(g: Example) -> Tensor:
 
 
 @workaround("int32-conversions-merged", [Kind.DATACONVERT], _int32_through_float, symptom="bits")
-def materialize_floats(second: OpNode) -> bool:
-    """Materialize the floats.
+def separate_int32_conversions(second: OpNode) -> bool:
+    """Separate the two conversions.
 
     The driver skips a float between int32 and a quantized type, and then adds half a step.
     """
@@ -185,7 +173,7 @@ def materialize_floats(second: OpNode) -> bool:
     if first is None or first.kind not in CONVERSIONS or not first.output.datatype.is_float:
         return False
     is_merged = first.input(0).datatype is DataType.INT32 and second.output.quantization
-    return bool(is_merged) and materialize_input(second)
+    return bool(is_merged) and separate(second)
 
 
 def _rescaled_heads(g: Example) -> Tensor:
@@ -195,8 +183,8 @@ def _rescaled_heads(g: Example) -> Tensor:
 
 
 @workaround("transposes-lost-in-concat", [Kind.CONCAT], _rescaled_heads, chips=("a733",))
-def materialize_transposed_parts(concat: OpNode) -> bool:
-    """Materialize the results of the Transposes.
+def separate_transposed_parts(concat: OpNode) -> bool:
+    """Separate the Concat from the Transposes.
 
     The driver drops the `Transpose` before each part of a `Concat` whose result is converted, as
     an int8 output is.
@@ -208,8 +196,8 @@ def materialize_transposed_parts(concat: OpNode) -> bool:
     )
     if not (is_converted or is_copied_by_ovxlib(concat.output)):
         return False
-    parts = (ir.producer(before_reshapes(ir, x)) for x in concat.inputs)
-    return materialize(ir, *(part.output for part in parts if part and part.kind == Kind.PERMUTE))
+    parts = {x: ir.producer(before_reshapes(ir, x)) for x in concat.inputs}
+    return separate(concat, (x for x, op in parts.items() if op and op.kind == Kind.PERMUTE))
 
 
 @workaround(
@@ -218,8 +206,8 @@ def materialize_transposed_parts(concat: OpNode) -> bool:
     lambda g: ops.DataConvert()(g.conv(g.input(IMAGE), out=RECTIFIED), out=_FLOAT32),
     chips=("a733",),
 )
-def materialize_before_dequantizing(convert: OpNode) -> bool:
-    """Materialize the conversion's input.
+def separate_dequantizing(convert: OpNode) -> bool:
+    """Separate the two.
 
     The driver fuses a conversion to float into the layer before it, ignores the range between them,
     and gets the float ops that follow wrong.
@@ -227,25 +215,8 @@ def materialize_before_dequantizing(convert: OpNode) -> bool:
     if not (convert.input(0).datatype.is_integer and convert.output.datatype.is_float):
         return False
     source = source_of(convert, across=is_view)
-    if source and source.kind == Kind.GROUPED_CONV2D:  # memory does not part these
-        return copy_computed_inputs(convert)
-    return source is not None and runs_as_convolution(source) and materialize_input(convert)
-
-
-@workaround(
-    "batch-cut-in-place",
-    [Kind.STRIDED_SLICE],
-    lambda g: g.grouped_conv(g.conv(g.input((5, 5, 4, 2))), strides=(1, 2)),
-    chips=WITH_ADDER,
-    shown_on="a733",
-)
-def materialize_cut_batch(node: OpNode) -> bool:
-    """Materialize the batch.
-
-    The driver overwrites images of a transient batch that slices take apart.
-    """
-    x, y = node.input(0), node.output
-    return x.spec.rank == 4 and x.shape[3:] != y.shape[3:] and materialize_input(node)
+    is_layer = source and (source.kind == Kind.GROUPED_CONV2D or runs_as_convolution(source))
+    return bool(is_layer) and separate(convert)
 
 
 def _spread_stretch(g: Example) -> Tensor:
@@ -255,8 +226,8 @@ def _spread_stretch(g: Example) -> Tensor:
 
 
 @workaround("deconv-of-a-stretch", [Kind.DECONVOLUTION], _spread_stretch)
-def materialize_sliced_image(layer: OpNode) -> bool:
-    """Materialize the slice.
+def separate_sliced_image(layer: OpNode) -> bool:
+    """Separate the layer from the slice.
 
     The driver gets a `DeConv2d` wrong on a part of an image's rows or columns that it takes in
     place.
@@ -264,27 +235,7 @@ def materialize_sliced_image(layer: OpNode) -> bool:
     cut = source_of(layer)
     if cut is None or cut.kind != Kind.STRIDED_SLICE:
         return False
-    return cut.input(0).shape[:2] != cut.output.shape[:2] and materialize_input(layer)
-
-
-def _sliced_queries(g: Example) -> Tensor:
-    rows = ops.Relu()(g.input((98, 12, 2, 1), "float16"))
-    queries = ops.Slice(4, (0, 8, 0, 0), (98, 4, 2, 1))(rows)
-    return ops.Matmul()(queries, g.input((98, 98, 2, 1), "float16"))
-
-
-@workaround("slice-merged-into-matmul", [Kind.MATRIXMUL], _sliced_queries, chips=("a733",))
-def materialize_sliced_operands(matmul: OpNode) -> bool:
-    """Materialize the slice.
-
-    The driver fails to verify a 16-bit `Matmul` of a slice that it takes in place.
-    """
-    return _materialize_operands(matmul, Kind.STRIDED_SLICE)
-
-
-def _materialize_operands(matmul: OpNode, made_by: Kind) -> bool:
-    sources = (matmul.ir.producer(x) for x in matmul.inputs if x.datatype.bits == 16)
-    return materialize(matmul.ir, *(op.output for op in sources if op and op.kind == made_by))
+    return cut.input(0).shape[:2] != cut.output.shape[:2] and separate(layer)
 
 
 def _transposed_keys(g: Example) -> Tensor:
@@ -293,20 +244,11 @@ def _transposed_keys(g: Example) -> Tensor:
 
 
 @workaround("transpose-merged-into-matmul", [Kind.MATRIXMUL], _transposed_keys, shown_on="t527")
-def materialize_transposed_operands(matmul: OpNode) -> bool:
-    """Materialize the result of the Transpose. On the older cores, copy it.
+def separate_transposed_operands(matmul: OpNode) -> bool:
+    """Separate the two.
 
-    The driver merges a `Transpose` into a 16-bit `Matmul`, and then fails or is wrong. That of SDK
-    6.33.0 merges one on the older cores, and so meets the fault of `matmul-transposed-depth`.
+    The driver merges a `Transpose` into a 16-bit `Matmul`, and then fails or is wrong. Older ones
+    do so at 8 bits too.
     """
-    ir = matmul.ir
-    if options_of(ir).target.adds_on_core:
-        return _materialize_operands(matmul, Kind.PERMUTE)
-    keys = ir.producer(b := matmul.input(1))
-    is_affected = b.datatype.bits <= 16 and matmul.input(0).shape[0] % 8 == 4
-    return (
-        is_affected
-        and keys is not None
-        and keys.kind == Kind.PERMUTE
-        and insert_copies(matmul, [b])
-    )
+    sources = (matmul.ir.producer(x) for x in matmul.inputs if x.datatype.bits <= 16)
+    return separate(matmul, [op.output for op in sources if op and op.kind == Kind.PERMUTE])

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
+
 from vx import ops
 from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
@@ -16,6 +18,8 @@ from vx._passes.workarounds.example import FINE, WIDE, Example
 from vx._passes.workarounds.registry import op_workaround
 from vx.ops._checks import splice
 from vx.ops._enums import PadType, RoundType
+from vx.ops._folding import fits
+from vx.ops._pointwise import Pointwise
 
 _TILE = LONGEST_SIDE - 128  # the driver pads a strided or transposed layer further
 
@@ -119,8 +123,33 @@ def compute_in_halves(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequen
     is_plain = all(x.quantization and x.shape == y.shape for x in inputs)
     if not (is_plain and y.shape and y.shape[0] in SHORTENED_WIDTHS):
         return False
-    halves = ([_stretch(x, 0, *ends) for x in inputs] for ends in _even_parts(y.shape[0], _TILE))
-    ops.Concat(0)(*(op(*half, out=transient_like(y)) for half in halves), out=y)
+    return _compute_in_parts(op, inputs, y)
+
+
+@op_workaround(
+    "long-float-rows",
+    Pointwise,
+    lambda g: ops.Prelu(2)(g.input((20_000, 1, 2, 1), "float32"), np.array([0.1, 0.2], np.float32)),
+    chips=("a733",),
+)
+def compute_floats_in_parts(
+    op: Pointwise, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> bool:
+    """Compute each part of the rows, and join them.
+
+    The driver crashes on a float `Prelu` along a row of over 16,384. Older ones do on other ops.
+    """
+    (y,) = outputs
+    is_long = y.datatype.is_float and fits(y.shape) and max(y.shape[:1], default=1) > 2**14
+    return is_long and _compute_in_parts(op, inputs, y)
+
+
+def _compute_in_parts(op: DirectMapOp, inputs: Sequence[Tensor], y: Tensor) -> bool:
+    parts = (
+        [_stretch(x, 0, *ends) if x.shape[:1] == y.shape[:1] else x for x in inputs]
+        for ends in _even_parts(y.shape[0], _TILE)
+    )
+    ops.Concat(0)(*(op(*part, out=transient_like(y)) for part in parts), out=y)
     return True
 
 

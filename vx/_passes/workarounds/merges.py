@@ -1,4 +1,4 @@
-"""Ops that the driver merges into one, losing a range or a crop, unless a copy parts them."""
+"""Ops that the driver merges into one, losing a range or a crop."""
 
 from collections.abc import Iterator
 
@@ -20,9 +20,8 @@ from vx._npu.predicates import (
     real_range,
     skips_padding,
 )
+from vx._passes.workarounds.barriers import separate
 from vx._passes.workarounds.editing import (
-    copy_computed_inputs,
-    insert_copies,
     is_private,
     layer_folded_into,
     source_of,
@@ -42,13 +41,13 @@ def _scaled_per_channel(g: Example) -> Tensor:
     _scaled_per_channel,
     chips=("t527", "a733", "v853"),
 )
-def keep_multiply_apart(node: OpNode) -> bool:
-    """Copy between the layer and the Multiply.
+def separate_multiply(node: OpNode) -> bool:
+    """Separate the layer and the Multiply.
 
     The driver folds a `Multiply` by one number into per-channel weights, and gets them wrong.
     """
     layer = layer_folded_into(node)
-    return layer is not None and is_per_channel(layer.input(1).spec) and copy_computed_inputs(node)
+    return layer is not None and is_per_channel(layer.input(1).spec) and separate(node)
 
 
 def _clipped_silu(g: Example) -> Tensor:
@@ -58,12 +57,12 @@ def _clipped_silu(g: Example) -> Tensor:
 
 @workaround("swish-ignores-gate-range", [Kind.MULTIPLY], _clipped_silu)
 def keep_clipped_gate(node: OpNode) -> bool:
-    """Give the Multiply a copy of the Sigmoid's result.
+    """Separate the Multiply from the Sigmoid.
 
     The driver makes one Swish of `x * sigmoid(x)`, and ignores a range that clips the Sigmoid.
     """
     return any(
-        _clipping_error(x, gate, node.output) > 1 and insert_copies(node, [gate])
+        _clipping_error(x, gate, node.output) > 1 and separate(node, [gate])
         for x, gate in _swish_operands(node)
     )
 
@@ -115,8 +114,8 @@ def _inception_pool(g: Example) -> Tensor:
 
 
 @workaround("average-merged-into-convolution", [Kind.CONV2D], _inception_pool)
-def keep_average_apart(conv: OpNode) -> bool:
-    """Copy between the pool and the convolution.
+def separate_average(conv: OpNode) -> bool:
+    """Separate the two.
 
     The driver makes one convolution of a 3x3 average pool and a 1x1 convolution, which neither
     rounds nor saturates between them, and overlooks a reshape there.
@@ -127,7 +126,7 @@ def keep_average_apart(conv: OpNode) -> bool:
     is_plain = max(conv.params["stride"]) == 1 and not skips_padding(pool)
     skips_rounding = is_plain and tuple(pool.params["ksize"]) == (3, 3) and pool.output.quantization
     is_reshaped = pool.output.shape != conv.input(0).shape
-    return bool(skips_rounding or is_reshaped) and copy_computed_inputs(conv)
+    return bool(skips_rounding or is_reshaped) and separate(conv)
 
 
 def _cropped_rows(g: Example) -> Tensor:
@@ -135,8 +134,8 @@ def _cropped_rows(g: Example) -> Tensor:
 
 
 @workaround("rows-cropped-into-convolution", [Kind.CONV2D], _cropped_rows)
-def copy_cropped_rows(conv: OpNode) -> bool:
-    """Give the convolution a copy of the slice.
+def separate_cropped_rows(conv: OpNode) -> bool:
+    """Separate the two.
 
     The driver takes a slice of rows into a 1x1 convolution, and for some numbers of rows reads
     the wrong ones.
@@ -144,4 +143,4 @@ def copy_cropped_rows(conv: OpNode) -> bool:
     crop = source_of(conv, across=is_view) if is_pointwise_convolution(conv) else None
     if crop is None or crop.kind != Kind.STRIDED_SLICE or crop.output.spec.rank < 2:
         return False
-    return crop.input(0).shape[1] != crop.output.shape[1] and copy_computed_inputs(conv)
+    return crop.input(0).shape[1] != crop.output.shape[1] and separate(conv)

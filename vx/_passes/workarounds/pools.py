@@ -7,7 +7,7 @@ from vx._npu.predicates import is_average_pool, is_max_pool, is_view
 from vx._passes.workarounds.editing import source_of
 from vx._passes.workarounds.example import IMAGE
 from vx._passes.workarounds.registry import workaround
-from vx.ops._enums import PadType, PoolType
+from vx.ops._enums import PadMode, PadType, PoolType
 
 
 @workaround("pool-of-one-element", [Kind.POOL], lambda g: g.pool(g.input((1,) * 4), "avg", 1, 1))
@@ -43,28 +43,21 @@ def slice_in_place_of_pool(pool: OpNode) -> bool:
         g.input(IMAGE)
     ),
 )
-def slice_off_the_edge(pool: OpNode) -> bool:
-    """Slice off the column or the row that no window reaches.
+def repeat_the_edge(pool: OpNode) -> bool:
+    """Repeat the first column or row in place of the padding.
 
-    The driver ignores the padding in front of a 2x2 max pool of stride 2, or fails to verify it,
-    where that leaves the output's size the same.
+    The driver ignores the padding in front of a max pool of 2 with a stride of 2, or fails to
+    verify it, where that leaves the output's size the same.
     """
     x, y, op = pool.input(0), pool.output, pool.op
     if not is_max_pool(pool) or not isinstance(op, ops.Pool2d) or x.spec.rank != 4:
         return False
     ksize, stride, pad = (tuple(pool.params[name]) for name in ("ksize", "stride", "pad"))
-    if (ksize, stride) != ((2, 2), (2, 2)):
+    unread = (pad[2 * axis] and 2 * y.shape[axis] <= x.shape[axis] for axis in (0, 1))
+    if max(ksize) != 2 or max(stride) != 2 or not any(unread):
         return False
-    sides = zip(x.shape[:2], y.shape[:2], pad[::2], strict=True)
-    read = tuple(min(size, 2 * out - front) if front else size for size, out, front in sides)
-    if read == x.shape[:2]:
-        return False
-    ends = [max(2 * y.shape[axis] - pad[2 * axis] - read[axis], 0) for axis in (0, 1)]
-    # A lone column or row needs no window, and t527 gets one wrong.
-    spans = [(1, 0, 0) if read[axis] == 1 else (2, pad[2 * axis], ends[axis]) for axis in (0, 1)]
-    (width, *across), (height, *down) = spans
-    cropped = ops.Slice(4, (0,) * 4, (*read, *x.shape[2:]))(x)
-    ops.Pool2d(op.type, ksize=(width, height), stride=stride, pad=(*across, *down))(cropped, out=y)
+    padded = ops.Pad((*pad[::2], 0, 0), (*pad[1::2], 0, 0), mode=PadMode.EDGE)(x)
+    ops.Pool2d(op.type, ksize=ksize, stride=stride, round_type=op.round_type)(padded, out=y)
     return True
 
 

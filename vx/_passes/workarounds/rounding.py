@@ -1,6 +1,6 @@
 """Fusions that skip a rounding in a way that the simulator does not reproduce.
 
-Each would move results by a step or so. Most need only memory between the two ops.
+Each would move results by a step or so.
 """
 
 from vx import ops
@@ -20,13 +20,10 @@ from vx._npu.predicates import (
     is_view,
     same_grid,
 )
+from vx._passes.workarounds.barriers import separate
 from vx._passes.workarounds.editing import (
-    copy_computed_inputs,
-    insert_copies,
     is_fused_across,
     is_private,
-    keep_apart,
-    read_from_memory,
     runs_as_convolution,
     source_of,
 )
@@ -54,8 +51,8 @@ def _shifted_layer(g: Example) -> Tensor:
 
 
 @workaround("int16-rounding-skipped", ROUNDING | SLOPED, _shifted_layer, symptom="bits")
-def materialize_beside_int16(node: OpNode) -> bool:
-    """Materialize the op's input.
+def separate_beside_int16(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver takes some rectifiers and conversions from or to int16 into the layer or sum before
     them, and others not.
@@ -69,7 +66,7 @@ def materialize_beside_int16(node: OpNode) -> bool:
     if DataType.INT16 not in (source.input(0).datatype, x.datatype, y.datatype):
         return False
     may_fuse = runs_as_convolution(source) or source.kind in _ON_THE_CORE
-    return may_fuse and keep_apart(node, x)
+    return may_fuse and separate(node, [x])
 
 
 @workaround(
@@ -79,15 +76,15 @@ def materialize_beside_int16(node: OpNode) -> bool:
     chips=("s905d3", "stm32mp25"),
     shown_on="stm32mp25",
 )
-def materialize_widened_layer(relu: OpNode) -> bool:
-    """Materialize the Relu's input.
+def separate_widened_layer(relu: OpNode) -> bool:
+    """Separate the two.
 
     The driver gets a `Relu` wrong as part of an 8-bit layer that writes int16.
     """
     layer = _source(relu, relu.input(0))
     if layer is None or layer.kind not in WEIGHTED or not is_fixed_int16(layer.output):
         return False
-    return layer.input(0).datatype.bits == 8 and read_from_memory(relu, relu.inputs)
+    return layer.input(0).datatype.bits == 8 and separate(relu)
 
 
 @workaround(
@@ -99,14 +96,14 @@ def materialize_widened_layer(relu: OpNode) -> bool:
     ),
     symptom="bits",
 )
-def materialize_int8_input(node: OpNode) -> bool:
-    """Materialize a uint8 copy of the input.
+def separate_int8_input(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver makes one shader of ovxlib's copy of an int8 input and a conversion that rescales it.
     """
     y, inputs = node.output, [x for x in node.inputs if x.spec.attr is TensorAttribute.INPUT]
     merged = [x for x in inputs if is_copied_by_ovxlib(x) and not same_grid(x.spec, y.spec)]
-    return bool(merged) and is_native_integer(y) and read_from_memory(node, merged)
+    return bool(merged) and is_native_integer(y) and separate(node, merged)
 
 
 def _converted_batch(g: Example) -> Tensor:
@@ -121,8 +118,8 @@ def _converted_batch(g: Example) -> Tensor:
     chips=("s905d3",),
     symptom="bits",
 )
-def materialize_converted_batch(node: OpNode) -> bool:
-    """Materialize the conversion's input.
+def separate_converted_batch(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver takes a `DataConvert` into a per-channel convolution, but not on a batch.
     """
@@ -130,7 +127,7 @@ def materialize_converted_batch(node: OpNode) -> bool:
     if layer is None or layer.kind != Kind.CONV2D or is_view(node):
         return False
     is_batch = is_per_channel(layer.input(1).spec) and layer.output.shape[3] > 1
-    return is_batch and read_from_memory(node, node.inputs)
+    return is_batch and separate(node)
 
 
 def _joined_layers(g: Example) -> Tensor:
@@ -141,17 +138,16 @@ def _joined_layers(g: Example) -> Tensor:
 @workaround(
     "slope-moved-across-concat", [Kind.LEAKY_RELU], _joined_layers, chips=WITH_ADDER, symptom="bits"
 )
-def copy_joined_layers(node: OpNode) -> bool:
-    """Give the LeakyRelu a copy of the Concat's result.
+def separate_joined_layers(node: OpNode) -> bool:
+    """Separate the LeakyRelu from the Concat.
 
-    The driver moves a `LeakyRelu` back across a `Concat`, into the layers that are joined. If the
-    result has memory, it crashes.
+    The driver moves a `LeakyRelu` back across a `Concat`, into the layers that are joined.
     """
     concat = source_of(node)
     if concat is None or concat.kind != Kind.CONCAT or len(node.ir.consumers(concat.output)) > 1:
         return False
     parts = (node.ir.producer(x) for x in concat.inputs if x.quantization)
-    return any(part and runs_as_convolution(part) for part in parts) and copy_computed_inputs(node)
+    return any(part and runs_as_convolution(part) for part in parts) and separate(node)
 
 
 def _scaled_average(g: Example) -> Tensor:
@@ -159,8 +155,8 @@ def _scaled_average(g: Example) -> Tensor:
 
 
 @workaround("factor-folded-into-sum", [Kind.MULTIPLY], _scaled_average, symptom="bits")
-def materialize_before_factor(node: OpNode) -> bool:
-    """Materialize the input of the Multiply, or copy it.
+def separate_factor(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver folds a `Multiply` by one number into an average or a sum that it runs as a
     convolution.
@@ -169,7 +165,7 @@ def materialize_before_factor(node: OpNode) -> bool:
     source = _source(node, x) if x and x.quantization and is_foldable(node) else None
     if x is None or source is None or source.kind in WEIGHTED or is_foldable(source):
         return False
-    return runs_as_convolution(source) and keep_apart(node, x)
+    return runs_as_convolution(source) and separate(node, [x])
 
 
 @workaround(
@@ -178,17 +174,13 @@ def materialize_before_factor(node: OpNode) -> bool:
     lambda g: ops.Softmax()(g.conv(g.input(IMAGE)), out=Quantization.asymmetric(1 / 256, 0)),
     chips=("a733",),
 )
-def materialize_before_stream(node: OpNode) -> bool:
-    """Materialize the op's input, or copy it. An 8-bit convolution keeps its `Swish` or the like.
+def separate_from_stream(node: OpNode) -> bool:
+    """Separate the two. An 8-bit convolution keeps its `Swish` or the like.
 
     The driver hands the core's results to the next op unrounded, or wrong: to a `Softmax`, a
     `Multiply`, an activation, or a sum that writes another type.
     """
-    fused = [x for x in node.inputs if x.quantization and _would_stream(node, x)]
-    source = source_of(node) if node.kind in _TABLES | ROUNDING | SLOPED else None
-    if source and source.kind in (*SUMS, Kind.MATRIXMUL):  # memory does not part these
-        return insert_copies(node, fused)
-    return any([keep_apart(node, x) for x in fused])  # noqa: C419
+    return separate(node, [x for x in node.inputs if x.quantization and _would_stream(node, x)])
 
 
 def _would_stream(node: OpNode, x: Tensor) -> bool:

@@ -25,12 +25,10 @@ from vx._npu.predicates import (
     real_range,
     sign_of,
 )
+from vx._passes.workarounds.barriers import separate
 from vx._passes.workarounds.editing import (
-    copy_computed_inputs,
-    insert_copies,
     is_fused_across,
     is_private,
-    keep_apart,
     layer_folded_into,
     real_values,
     runs_as_convolution,
@@ -48,13 +46,11 @@ def _narrow_layer(g: Example) -> Tensor:
 
 
 @workaround("saturation-lost-in-folding", [Kind.ADD, Kind.MULTIPLY], _narrow_layer)
-def copy_before_constant(node: OpNode) -> bool:
-    """Copy in front of the op, where that range can change its result. In int16, always.
+def separate_constant(node: OpNode) -> bool:
+    """Separate the two, where that range can change the result. In int16, always.
 
     The driver folds the `Add` of a constant, or a `Multiply` by one number, into the layer before
     it, and merges a `Multiply` and an `Add` by channel. It ignores the range between the two.
-
-        CONV2D ─ ADD(constant)     becomes     CONV2D ─ DATACONVERT ─ ADD(constant)
     """
     source = source_of(node, across=is_view)
     if source is None or not source.output.quantization:
@@ -68,7 +64,7 @@ def copy_before_constant(node: OpNode) -> bool:
     )
     is_second = layer is not None and layer.kind in WEIGHTED  # which would skip two ranges
     is_needed = is_second or not all_asymmetric_8bit(node) or _saturation_shows(source, node)
-    return is_needed and copy_computed_inputs(node)
+    return is_needed and separate(node)
 
 
 @workaround(
@@ -76,8 +72,8 @@ def copy_before_constant(node: OpNode) -> bool:
     ROUNDING | {Kind.LEAKY_RELU},
     lambda g: ops.DataConvert()(g.conv(g.input(), (3, 3), out=RECTIFIED), out=WIDE),
 )
-def materialize_before_wider_range(node: OpNode) -> bool:
-    """Materialize the op's input, where its range can change the result. Beside a sum, copy it.
+def separate_wider_range(node: OpNode) -> bool:
+    """Separate the two, where that range can change the result.
 
     The driver takes a `Relu` or a `DataConvert` into the layer, sum or average before it, as the
     newer cores take a `LeakyRelu` into a per-channel layer. It ignores the range between the two.
@@ -88,7 +84,7 @@ def materialize_before_wider_range(node: OpNode) -> bool:
         return False
     if (is_dequantizing and node.kind == Kind.DATACONVERT) or not _would_fuse(node):
         return False
-    return _saturation_shows(source, node) and keep_apart(node, x)
+    return _saturation_shows(source, node) and separate(node, [x])
 
 
 def _narrow_relu_in_a_sum(g: Example) -> Tensor:
@@ -97,8 +93,8 @@ def _narrow_relu_in_a_sum(g: Example) -> Tensor:
 
 
 @workaround("saturation-lost-in-adder", SUMS, _narrow_relu_in_a_sum, chips=WITH_ADDER)
-def copy_rectified_terms(node: OpNode) -> bool:
-    """Give the sum a copy of the Relu's result, where its range can change the sum.
+def separate_rectified_terms(node: OpNode) -> bool:
+    """Separate the sum from the Relu, where its range can change the sum.
 
     The driver takes a convolution, a `Relu` and a sum into one job, and ignores the Relu's range.
     """
@@ -110,7 +106,7 @@ def copy_rectified_terms(node: OpNode) -> bool:
             return False
         return real_range(layer.output.spec)[1] - real_range(x.spec)[1] > node.output.spec.scale
 
-    return bool(node.output.quantization) and insert_copies(node, filter(is_narrowed, node.inputs))
+    return bool(node.output.quantization) and separate(node, filter(is_narrowed, node.inputs))
 
 
 def _would_fuse(node: OpNode) -> bool:

@@ -23,13 +23,10 @@ from vx._npu.predicates import (
 )
 from vx._npu.ranges import ADDER_VALUE, MULTIPLIERS
 from vx._npu.sums import suits_adder
+from vx._passes.workarounds.barriers import materialize, separate
 from vx._passes.workarounds.editing import (
     consumers_of,
-    copy_computed_inputs,
-    insert_copies,
     is_private,
-    materialize,
-    read_from_memory,
     scheduled_jobs,
     source_of,
 )
@@ -44,12 +41,10 @@ def _sliced_residual(g: Example) -> Tensor:
 
 
 @workaround("adder-misreads-slice", SUMS, _sliced_residual, chips=WITH_ADDER)
-def copy_sliced_terms(node: OpNode) -> bool:
-    """Give the sum a copy of the slice.
+def separate_sliced_terms(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver misreads a slice that is a term of an 8-bit `Add` or `Sub`.
-
-        STRIDED_SLICE ─ ADD     becomes     STRIDED_SLICE ─ DATACONVERT ─ ADD
     """
 
     def is_sliced(x: Tensor) -> bool:
@@ -58,7 +53,7 @@ def copy_sliced_terms(node: OpNode) -> bool:
             source = source_of(source, across=is_view)
         return source is not None and source.kind == Kind.STRIDED_SLICE
 
-    return has_adder_form(node) and insert_copies(node, filter(is_sliced, node.inputs))
+    return has_adder_form(node) and separate(node, filter(is_sliced, node.inputs))
 
 
 def _resnet_block_end(g: Example) -> Tensor:
@@ -69,7 +64,7 @@ def _resnet_block_end(g: Example) -> Tensor:
 
 @workaround("adder-saturates", SUMS, _resnet_block_end, chips=("t527", "v853"))
 def keep_adder_in_range(node: OpNode) -> bool:
-    """Give the sum copies of its terms, so that it is a job of its own, without the Relu.
+    """Separate the sum from its terms, so that it is a job of its own, without the Relu.
 
     The driver lets the core's adder saturate at 511.5 steps of the output, which a term passes
     when a fused `Relu` has a much finer scale.
@@ -78,7 +73,7 @@ def keep_adder_in_range(node: OpNode) -> bool:
     if job is None or not (residual := job.epilogue.residual):
         return False
     second, y = job.op.input(-1).spec, job.op.output.spec
-    return _saturates(residual, second, y, job.epilogue.relu) and copy_computed_inputs(node)
+    return _saturates(residual, second, y, job.epilogue.relu) and separate(node)
 
 
 def _saturates(residual: Residual, second: TensorSpec, y: TensorSpec, relu: bool) -> bool:
@@ -114,7 +109,7 @@ def add_extremes_in_a_shader(node: OpNode) -> bool:
     multiplier = max(x.spec.scale for x in node.inputs) / 255 / node.output.spec.scale
     # The core takes a sum only if its terms are virtual.
     is_in_range = MULTIPLIERS[0] <= multiplier <= MULTIPLIERS[1]
-    return not is_in_range and read_from_memory(node, node.inputs)
+    return not is_in_range and materialize(node, node.inputs)
 
 
 def _dead_residual(g: Example) -> Tensor:
@@ -129,14 +124,14 @@ def _dead_residual(g: Example) -> Tensor:
 
 
 @workaround("dead-layer-in-adder", SUMS, _dead_residual, chips=WITH_ADDER)
-def copy_vanishing_terms(node: OpNode) -> bool:
-    """Give the sum a copy of that term.
+def separate_vanishing_terms(node: OpNode) -> bool:
+    """Separate the two.
 
     The driver crashes as it fuses a sum into a layer whose scale is a vanishing share of the sum's.
     """
     least = node.output.spec.scale * MULTIPLIERS[0] * 2**16  # a layer's sums have 16 bits to spare
     faint = [x for x in node.inputs if x.spec.scale < least and node.ir.producer(x)]
-    return has_adder_form(node) and insert_copies(node, faint)
+    return has_adder_form(node) and separate(node, faint)
 
 
 def _sum_of_16x8(g: Example) -> Tensor:
@@ -151,7 +146,7 @@ def add_int16_in_a_shader(node: OpNode) -> bool:
     The driver gets a sum of int16 with a free scale wrong as a convolution.
     """
     terms = [x for x in node.inputs if x.quantization and x.datatype is DataType.INT16]
-    return not is_fixed_int16(*terms) and materialize(node.ir, *terms)
+    return not is_fixed_int16(*terms) and materialize(node, terms)
 
 
 def _ghost_block(g: Example) -> Tensor:
@@ -174,7 +169,7 @@ def add_batch_in_a_shader(node: OpNode) -> bool:
     job = ir.analysis(scheduled_jobs).get(node)
     if job is None or not (job.as_convolution or all_fixed_point(node)):
         return False
-    return concat in consumers_of(ir, a, lambda other: other is not node) and materialize(ir, b)
+    return concat in consumers_of(ir, a, lambda other: other is not node) and materialize(node, [b])
 
 
 def _skip_connection(g: Example) -> Tensor:
@@ -205,7 +200,7 @@ def add_skip_connection_in_a_shader(node: OpNode) -> bool:
         return False
     jobs = ir.analysis(scheduled_jobs)
     on_core = any(jobs[layer].engine is Engine.CORE for layer in layers if layer in jobs)
-    return on_core and jobs[node].as_convolution and read_from_memory(node, [b])
+    return on_core and jobs[node].as_convolution and materialize(node, [b])
 
 
 def _pads_and_strides(node: OpNode) -> bool:
@@ -224,7 +219,7 @@ def _projected_shortcut(g: Example) -> Tensor:
 
 @workaround("sum-of-two-layers", SUMS, _projected_shortcut, chips=WITH_ADDER, symptom="bits")
 def leave_one_layer_to_add(node: OpNode) -> bool:
-    """Give the sum copies of its terms, but for the result of one plain convolution.
+    """Separate the sum from its terms, but for one plain convolution.
 
     The driver fuses a sum of two convolutions into either of them, by an order of its own that
     depends on the whole graph. It also rebuilds some layers to fuse a sum into them.
@@ -239,11 +234,11 @@ def leave_one_layer_to_add(node: OpNode) -> bool:
     if not job.is_modelled:
         layers = [x for x in sources if is_private(ir, x.output) and _is_plain_layer(x)]
         kept = layers[:1] if len(sources) == 2 else []
-        return insert_copies(node, [x.output for x in sources if x not in kept])
+        return separate(node, [x.output for x in sources if x not in kept])
     if job.op.kind != Kind.CONV2D:
         return False
     layers = [x for x in sources if is_private(ir, x.output) and jobs[x].op.kind == Kind.CONV2D]
-    return insert_copies(node, [x.output for x in layers if not jobs[x].epilogue.residual])
+    return separate(node, [x.output for x in layers if not jobs[x].epilogue.residual])
 
 
 def _is_plain_layer(node: OpNode) -> bool:

@@ -1,4 +1,4 @@
-"""Fusions that the driver makes whatever memory lies between the ops, and that need a copy."""
+"""Fusions that lose a constant, an edge or an output."""
 
 import math
 
@@ -18,11 +18,11 @@ from vx._npu.predicates import (
     is_view,
     skips_padding,
 )
+from vx._passes.workarounds.barriers import barrier, separate
 from vx._passes.workarounds.editing import (
-    copy_computed_inputs,
-    insert_copies,
     real_values,
     source_of,
+    transient_like,
 )
 from vx._passes.workarounds.example import FINE, IMAGE, RECTIFIED, Example
 from vx._passes.workarounds.registry import workaround
@@ -39,7 +39,7 @@ def _dead_gate(g: Example) -> Tensor:
 
 @workaround("bias-overflows", [Kind.ADD], _dead_gate)
 def keep_large_constant_out_of_bias(add: OpNode) -> bool:
-    """Copy between the layer and the Add.
+    """Separate the two.
 
     The driver takes the `Add` of a constant into a layer's bias, even where int32 cannot hold it.
     """
@@ -50,7 +50,7 @@ def keep_large_constant_out_of_bias(add: OpNode) -> bool:
     constant = next(term for term in add.inputs if term.is_const_tensor)
     peak = np.abs(real_values(constant)).max()
     is_too_large = x and w and float(peak) >= 2**31 * x.scales[0] * min(w.scales)
-    return bool(is_too_large) and copy_computed_inputs(add)
+    return bool(is_too_large) and separate(add)
 
 
 @workaround(
@@ -59,19 +59,17 @@ def keep_large_constant_out_of_bias(add: OpNode) -> bool:
     lambda g: ops.Add()(ops.Reshape((4, -1))(g.conv(g.input())), g.constant(_BIASES), out=FINE),
 )
 def keep_constant_out_of_bias(add: OpNode) -> bool:
-    """Copy between the layer and the Add.
+    """Separate the layer and the Add.
 
     The driver takes a constant along another axis into a layer's bias, if it is as long as the
     layer has channels.
-
-        CONV2D ─ RESHAPE2 ─ ADD(constant)     becomes     CONV2D ─ RESHAPE2 ─ DATACONVERT ─ ADD
     """
     layer = _layer_that_would_take(add)
     if not layer:
         return False
     (constant,), inner = constants(add.inputs), layer.output.shape[: _channel_axis(layer)]
     is_bias = constant.size == 1 or _pitch(constant.shape, add.output.shape) == math.prod(inner)
-    return not is_bias and copy_computed_inputs(add)
+    return not is_bias and separate(add)
 
 
 def _layer_that_would_take(add: OpNode) -> OpNode | None:
@@ -98,19 +96,17 @@ def _pitch(vector: Shape, shape: Shape) -> int | None:
     [Kind.POOL],
     lambda g: g.pool(g.pool(g.input(), "avg_android", 3, 3, "same"), "avg_android", 2, 2),
 )
-def keep_averages_apart(pool: OpNode) -> bool:
-    """Copy between the two pools.
+def separate_averages(pool: OpNode) -> bool:
+    """Separate the two.
 
     The driver merges two average pools. It ignores the range between them, and weighs the edges
     wrongly where one is a padded `AVG_ANDROID`.
-
-        POOL ─ POOL     becomes     POOL ─ DATACONVERT ─ POOL
     """
     first = source_of(pool, across=is_view) if is_average_pool(pool) else None
     if not first or not is_average_pool(first):
         return False
     is_wrong = skips_padding(first) or skips_padding(pool) or first.output.quantization
-    return bool(is_wrong) and copy_computed_inputs(pool)
+    return bool(is_wrong) and separate(pool)
 
 
 @workaround(
@@ -118,29 +114,34 @@ def keep_averages_apart(pool: OpNode) -> bool:
     _WINDOWED | SUMS | {Kind.MULTIPLY, Kind.STRIDED_SLICE},
     lambda g: g.conv(g.output(ops.Reshape((8, 10, 3, 1))(g.input(IMAGE)))),
 )
-def read_a_copy_of_an_output(node: OpNode) -> bool:
-    """Give the op that reads the output a copy.
+def write_output_through_a_barrier(node: OpNode) -> bool:
+    """Write the output through a barrier.
 
     The driver leaves an output of the graph unwritten, or wrong, as it fuses it into an op that
     reads it: a reshape, slice or `Pad` into a convolution or pool; a slice, convolution or
     `Multiply` into an `Add` or `Sub`; an average pool into another, or into a 1x1 convolution; a
     `Concat` into a slice or a grouped convolution; a `Transpose` into a `Multiply` by one number.
-
-        RESHAPE2 ─ output ─ CONV2D     becomes     RESHAPE2 ─ output ─ DATACONVERT ─ CONV2D
     """
-    lost = [x for x in node.inputs if _loses_output(node, x)]
-    return bool(lost) and insert_copies(node, lost)
+    ir, lost = node.ir, dict.fromkeys(filter(None, (_lost_output(node, x) for x in node.inputs)))
+    for y in lost:
+        producer = ir.producer(y)
+        assert producer
+        with ir.before(producer):
+            barrier(producer.op(*producer.inputs, out=transient_like(y, y.shape)), out=y)
+        ir.erase(producer)
+    return bool(lost)
 
 
-def _loses_output(reader: OpNode, x: Tensor) -> bool:
-    """Whether `x` is an output, or a view of one, that `reader` would fuse away."""
-    is_output = False
+def _lost_output(reader: OpNode, x: Tensor) -> Tensor | None:
+    """The output that `x` is, or is a view of, if `reader` would fuse it away."""
+    lost = None
     while (producer := reader.ir.producer(x)) and fits(x.shape):
-        is_output |= x.spec.attr is TensorAttribute.OUTPUT and not is_copied_by_ovxlib(x)
+        if x.spec.attr is TensorAttribute.OUTPUT and not is_copied_by_ovxlib(x):
+            lost = lost or x
         if not is_view(producer):
-            return is_output and _takes_over(reader, producer)
+            return lost if _takes_over(reader, producer) else None
         x = producer.input(0)
-    return is_output and not producer and _takes_views(reader)
+    return lost if not producer and _takes_views(reader) else None
 
 
 def _takes_over(reader: OpNode, producer: OpNode) -> bool:
