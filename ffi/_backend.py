@@ -34,7 +34,7 @@ _chip_ids: dict[Installation, int] = {}
 def compile_program(program: Program, options: Options) -> Executable:
     if options.host:
         return RemoteGraph(program, options)
-    installation = _installation()
+    installation = _installation(options)
     cache = CompileCache.from_environment()
     if not cache or _holds_binary(program):
         return _compile(installation, program, options)
@@ -54,7 +54,7 @@ def compile_binary(program: Program, options: Options) -> bytes:
         return bytes(ask_host(options, "compile_binary", program, returns=bytes))
     if _holds_binary(program):
         raise UnsupportedError("the graph holds a network binary already; compile its source")
-    with closing(_compile(_installation(), program, options, export=True)) as graph:
+    with closing(_compile(_installation(options), program, options, export=True)) as graph:
         if not graph.binary or not _describes(graph.binary, program):
             raise UnsupportedError(
                 "the driver cannot write this graph as a network binary, as happens when it runs "
@@ -69,7 +69,7 @@ def find_chip(options: Options) -> Target | None:
         number = ask_host(options, "find_chip", returns=int | None)
         return target_of_chip(abs(number)) if number else None
     try:
-        installation = _installation()
+        installation = _installation(options)
     except DriverError:
         return None  # compiling will say why
     return None if installation.is_emulator else target_of_chip(_ask_chip_id(installation, options))
@@ -91,7 +91,7 @@ def _ask_chip_id(installation: Installation, options: Options) -> int:
 def read_facts(options: Options) -> Facts:
     if options.host:
         return cast("Facts", ask_host(options, "facts", returns=Facts))
-    installation = _installation()
+    installation = _installation(options)
     if not _isolates(installation, options):
         return _load_here(installation, options.target).facts
     facts: Facts = worker_for(installation, options).request("facts", timeout=options.timeout)
@@ -108,11 +108,11 @@ def _compile(
     return driver.compile(program, options.target, options.buffers, export=export)
 
 
-def _installation() -> Installation:
+def _installation(options: Options) -> Installation:
     """Loading a driver sets VIVANTE_SDK_DIR, which must not lead the next search elsewhere."""
-    if _loaded and os.environ.get("VIVANTE_SDK_DIR") == str(_loaded[0].root):
+    if _loaded and not options.sdk and os.environ.get("VIVANTE_SDK_DIR") == str(_loaded[0].root):
         return _loaded[0]
-    return find_installation()
+    return find_installation(options.sdk)
 
 
 def _isolates(installation: Installation, options: Options) -> bool:

@@ -43,7 +43,7 @@ def run_with_dump(program: Program, inputs: Sequence[Array], options: Options) -
         dump: Dump = ask_host(options, "dump", program, inputs, returns=Dump)
         check_outputs(dump.outputs, program, options)
         return dump
-    dumping = find_installation().with_variables(REPORTING | {"NN_LAYER_DUMP": "1"})
+    dumping = find_installation(options.sdk).with_variables(REPORTING | {"NN_LAYER_DUMP": "1"})
     worker = worker_for(dumping, options)
     folder = Path(worker.folder, "LayerDump")
     with _one_at_a_time, compile_and_list(worker, program, options) as (number, listing):

@@ -99,7 +99,14 @@ def check_device_access() -> None:
         )
 
 
-def find_installation() -> Installation:
+def find_installation(sdk: str | None = None) -> Installation:
+    """The installed SDK of that version. Without one, the user's choice, or the board's driver."""
+    if sdk:
+        if sdk not in RELEASES:
+            raise UnsupportedError(f"there is no SDK {sdk!r}; use {' or '.join(RELEASES)}")
+        if not sdk_root(sdk).exists():
+            raise DriverError(f"SDK {sdk} is not installed; run `vx sdk install --version {sdk}`")
+        return Installation(sdk_root(sdk) / "lib" / _LIBRARIES[0], sdk_root(sdk))
     on_board = Path(GALCORE).exists()
     chosen = os.environ.get("VIVANTE_SDK_DIR")
     root = Path(chosen).resolve() if chosen else None
@@ -112,9 +119,8 @@ def find_installation() -> Installation:
             f"VIVANTE_SDK_DIR is {chosen}, which has no lib/{' or lib/'.join(_LIBRARIES)}; point "
             "it at the folder that holds lib/ and include/, or unset it and run `vx sdk install`"
         )
-    for root in map(sdk_root, RELEASES):
-        if root.exists():
-            return Installation(root / "lib" / _LIBRARIES[0], root)
+    if installed := [version for version in RELEASES if sdk_root(version).exists()]:
+        return find_installation(installed[0])
     raise DriverError(_why_no_driver())
 
 

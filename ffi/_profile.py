@@ -58,7 +58,7 @@ def list_jobs(program: Program, options: Options, *, export: bool = False) -> Li
     if options.host:
         listed: Listing = ask_host(options, "list_jobs", program, export, returns=Listing)
         return listed
-    reporting = find_installation().with_variables(REPORTING)
+    reporting = find_installation(options.sdk).with_variables(REPORTING)
     with (
         naming_refused_layer(reporting, program, options, export=export),
         compile_and_list(worker_for(reporting, options), program, options, export) as (_, listing),
@@ -86,7 +86,7 @@ def compile_and_list(
 def is_board(options: Options) -> bool:
     if options.host:
         return bool(ask_host(options, "is_board", returns=bool))
-    return not find_installation().is_emulator
+    return not find_installation(options.sdk).is_emulator
 
 
 def parse_jobs(log: str) -> list[LoggedJob]:

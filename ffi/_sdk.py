@@ -24,8 +24,6 @@ class Release:
     ovxlib: str
     binary_format: int
     """The format of the network binaries that it writes."""
-    defeats: tuple[str, ...] = ()
-    """The workarounds in spite of which its driver gives wrong values."""
 
 
 RELEASES = {
@@ -40,17 +38,6 @@ RELEASES = {
         "79651eba337fcd8d6dd05d7239e2c1391e844da6390fa87b33ef54410aae4410",
         "1.1.92",
         0x10020,
-        (
-            "bias-from-another-axis",
-            "int16-matmul-transposed",
-            "output-fused-away",
-            "pad-before-fully-connected",
-            "rectifier-after-reshape",
-            "round-trip-cancelled",
-            "stride-after-space-to-depth",
-            "strided-slice-of-batch",
-            "transpose-merged-into-matmul",
-        ),
     ),
 }
 DEFAULT_SDK = "6.54.0"

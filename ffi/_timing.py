@@ -44,7 +44,9 @@ def time_program(program: Program, inputs: Sequence[Array], options: Options) ->
 
 def _time_jobs(program: Program, inputs: Sequence[Array], options: Options) -> dict[str, float]:
     """The driver then waits after each job, so the times add up to more than a run's."""
-    worker = worker_for(find_installation().with_variables(REPORTING | {"CNN_PERF": "1"}), options)
+    worker = worker_for(
+        find_installation(options.sdk).with_variables(REPORTING | {"CNN_PERF": "1"}), options
+    )
     with compile_and_list(worker, program, options) as (number, _):
         for _run in range(2 if is_board(options) else 1):
             _, log = worker.request_with_log("run", number, list(inputs), timeout=options.timeout)

@@ -60,7 +60,6 @@ def _default_context(monkeypatch):
     monkeypatch.delenv("VX_TARGET", raising=False)
     monkeypatch.setenv("VX_DISABLE_WORKAROUNDS", "")  # the command sets it
     monkeypatch.setenv("VX_PER_CHANNEL", "")  # and this
-    monkeypatch.setenv("VIVANTE_SDK_DIR", os.environ.get("VIVANTE_SDK_DIR", ""))  # and this
 
 
 @pytest.fixture(params=["sim", pytest.param("driver", marks=pytest.mark.emulator)])

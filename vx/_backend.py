@@ -42,6 +42,7 @@ class Options:
     threads: int = 1
     disabled_workarounds: frozenset[str] = frozenset()
     host: str | None = None
+    sdk: str | None = None
     buffers: Mapping[Value, Array] = field(default_factory=dict, compare=False)
     """The arrays of `Tensor.map`. A backend may run in them, and return them as results."""
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from vx._backend import DRIVER, SIMULATOR, Options, check_backend, load_backend
 from vx._core.errors import UnsupportedError
@@ -43,6 +43,7 @@ class Context:
             own `$VIV_VX_ENABLE_GRAPH_TRANSFORM`, then what the chip's vendor ships.
         host: A machine whose driver to use, as `ssh` names it: "user@board". It implies the driver
             backend. With that backend, the default is `$VX_HOST`.
+        sdk: The version of an installed SDK, whose emulator the driver backend then uses.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Context:
         disable_workarounds: Iterable[str] | None = None,
         per_channel: str | None = None,
         host: str | None = None,
+        sdk: str | None = None,
     ) -> None:
         if not 0 < timeout <= 1e6:
             raise UnsupportedError(
@@ -66,6 +68,8 @@ class Context:
         default = DRIVER if host else os.environ.get("VX_BACKEND") or SIMULATOR
         self._backend = check_backend(backend or default)
         host = _check_host(host, self._backend)
+        if host and sdk:
+            raise UnsupportedError("a host has its own driver; leave out the SDK, or the host")
         target = target or os.environ.get("VX_TARGET")
         chip = find_target(target or DEFAULT_TARGET)
         if not chip.is_listed and not load_backend(self._backend).CAPABILITIES.takes_any_chip:
@@ -83,7 +87,7 @@ class Context:
         chip = with_mode(chip, self._per_channel)
         self._has_target = bool(target)
         disabled = check_ids(disable_workarounds)
-        self._settings = Options(chip, isolate, timeout, threads, disabled, host)
+        self._settings = Options(chip, isolate, timeout, threads, disabled, host, sdk)
 
     @property
     def backend(self) -> str:
@@ -136,14 +140,18 @@ class Context:
     def _save(self, graph: Graph, path: Path) -> None:
         importlib.import_module("vx._save").save(graph, path)  # it builds on the front ends
 
+    def _with(self, backend: str | None = None, **settings: Any) -> Self:
+        changed = copy.copy(self)
+        changed.__dict__.pop("_options", None)
+        vars(changed).update(
+            _backend=backend or self._backend, _settings=replace(self._settings, **settings)
+        )
+        return changed
+
     def _preferring(self, target: str) -> Self:
         if self._has_target or target not in TARGETS:
             return self
-        preferring = copy.copy(self)
-        preferring.__dict__.pop("_options", None)
-        chip = with_mode(TARGETS[target], self._per_channel)
-        preferring._settings = replace(self._settings, target=chip)  # noqa: SLF001
-        return preferring
+        return self._with(target=with_mode(TARGETS[target], self._per_channel))
 
     def __repr__(self) -> str:
         return f"Context(backend={self.backend!r}, target={self.target!r})"
@@ -166,6 +174,11 @@ def _check_host(host: str | None, backend: str) -> str | None:
 def settings_of(context: Context) -> Options:
     """As they were given: unlike a graph's options, without asking a driver for its chip."""
     return context._settings  # noqa: SLF001
+
+
+def with_settings(context: Context, backend: str | None = None, **settings: Any) -> Context:
+    """The context on another backend, or with other fields of `Options`."""
+    return context._with(backend, **settings)  # noqa: SLF001
 
 
 def prefer_target(context: Context, target: str) -> Context:

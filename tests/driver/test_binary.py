@@ -25,7 +25,7 @@ from vx._cli import main
 from vx._measure.faults import example_graph
 from vx._npu.nbg import read_header
 from vx._passes.workarounds import all_workarounds
-from vx.ffi._sdk import RELEASES
+from vx._passes.workarounds.example import FINE, IMAGE, Example
 
 pytestmark = pytest.mark.emulator
 CHIP_IDS = {"imx8mp": 0x9F, "a311d": 0x88, "stm32mp25": 0x15, "t527": 0x10000016}
@@ -221,16 +221,25 @@ def test_the_command_tells_where_the_older_driver_places_a_job_otherwise(tmp_pat
 
 
 def test_nothing_is_written_that_the_older_driver_gets_wrong(tmp_path, capsys):
-    entry = next(e for e in all_workarounds() if e.id == "stride-after-space-to-depth")
-    with example_graph(entry, "sim", "t527", disabled=False) as (graph, _):
+    installed(OLD_SDK)
+    entry = next(e for e in all_workarounds() if e.id == "select-wraps")
+    with example_graph(entry, "sim", "a733") as (graph, _):
         graph.save(tmp_path / "model.vx")
-    assert main(["compile", str(tmp_path / "model.vx"), "-o", str(tmp_path / "model.nb")]) == 1
-    assert f"in spite of the workaround {entry.id}" in capsys.readouterr().err
+    command = ["compile", str(tmp_path / "model.vx"), "-o", str(tmp_path / "model.nb")]
+    assert main(command) == 1
+    assert f"SDK {OLD_SDK} computes Select" in capsys.readouterr().err
     assert not (tmp_path / "model.nb").exists()
+    assert main([*command, "--no-check"]) == 0
 
 
-def test_each_workaround_that_the_older_driver_is_said_to_defeat_exists():
-    assert set(RELEASES[OLD_SDK].defeats) < {entry.id for entry in all_workarounds()}
+def test_roundings_of_the_older_driver_do_not_count_as_faults(tmp_path):
+    installed(OLD_SDK)
+    with vx.Context("sim", "stm32mp25").create_graph() as graph:
+        x = Example(graph).input(IMAGE)
+        average = vx.ops.Pool2d("avg_android", ksize=(3, 3), pad=(1,) * 4)(x)
+        graph.mark_output(vx.ops.Linear(40.0)(vx.ops.Gelu()(average, out=FINE), out=FINE))
+        graph.save(tmp_path / "model.vx")
+    assert main(["compile", str(tmp_path / "model.vx"), "-o", str(tmp_path / "model.nb")]) == 0
 
 
 def test_the_command_asks_for_the_sdk_that_it_needs(monkeypatch, tmp_path, capsys):

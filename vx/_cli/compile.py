@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from pathlib import Path
+from typing import cast
 
 import vx
 from vx._cli.common import (
@@ -22,7 +23,7 @@ from vx._core.text import printable
 from vx._npu.boards import BOARDS, GALCORE, VIPCORE
 from vx._npu.nbg import oldest_format, read_header, within_format
 from vx._tools.progress import waiting
-from vx.ffi._sdk import RELEASES, sdk_root
+from vx.ffi._sdk import DEFAULT_SDK, RELEASES
 
 
 def register(commands: Commands) -> None:
@@ -36,11 +37,20 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--sdk", choices=RELEASES, help="default: the one whose format the board loads"
     )
+    parser.add_argument(
+        "--no-check",
+        action="store_false",
+        dest="check",
+        help="do not run the model on an older SDK's emulator, which can take minutes",
+    )
 
 
 def compile_model(arguments: argparse.Namespace) -> int:
     """Compile a model with the driver, into a network binary for one chip."""
-    from vx._tools.job_check import warn_of_surprises  # late, so that `vx --help` stays quick
+    # Late, so that `vx --help` stays quick.
+    from vx._context import with_settings
+    from vx._tools.comparison import find_wrong_layer
+    from vx._tools.job_check import warn_of_surprises
 
     check_output(arguments.output, [arguments.model])
     if arguments.sdk and os.environ.get("VX_HOST"):
@@ -54,22 +64,23 @@ def compile_model(arguments: argparse.Namespace) -> int:
         if is_free and newest and not (sdk := _fitting_sdk(newest)):
             print(f"vx: {_too_new(target, newest)} No file was written.", file=sys.stderr)
             return 1
-        faults = _faults_left(model, sdk) if sdk and RELEASES[sdk].defeats else []
-        if faults and is_free:
-            remedy = f"Change it, or give --sdk {sdk} and check the file's results."
-            print(f"vx: {printable(faults[0])} {remedy} No file was written.", file=sys.stderr)
-            return 1
-        if sdk:
-            _choose_sdk(sdk, target)
+        model.context = with_settings(cast("vx.Context", model.context), sdk=sdk)
         with waiting(f"compiling for {target}"):
             binary = model.compile_to_binary()
+        if sdk not in (None, DEFAULT_SDK) and arguments.check:
+            with waiting(f"checking the results of SDK {sdk}; --no-check skips this"):
+                wrong = find_wrong_layer(model)
+            if wrong:
+                problem = f"SDK {sdk} computes {printable(wrong)}; change that layer"
+                print(f"vx: {problem}. No file was written.", file=sys.stderr)
+                return 1
         with waiting("checking the driver's jobs"):
             warnings = warn_of_surprises(model)
     binary = within_format(binary, newest) if newest else binary
     with atomic_write(arguments.output) as file:
         file.write(binary)
     header = read_header(binary)
-    notes = [*_notes(target, header.format), *faults, *warnings]
+    notes = [*_notes(target, header.format), *warnings]
     notes += [
         f"{x.name!r} is int32 in the binary, since the NPU has no int64."
         for x in (*model.inputs, *model.outputs)
@@ -93,24 +104,6 @@ def _fitting_sdk(newest: int) -> str | None:
     """The newest SDK whose binaries a stock image loads, if it reads formats up to `newest`."""
     fitting = (v for v, sdk in RELEASES.items() if oldest_format(sdk.binary_format) <= newest)
     return next(fitting, None)
-
-
-def _faults_left(model: vx.Graph, sdk: str) -> list[str]:
-    return [
-        f"SDK {sdk} can compute {entry['op']} ({entry['layer']}) wrongly, in spite of the "
-        f"workaround {entry['id']}."
-        for entry in vx.inspect(model)["workarounds"]
-        if entry["id"] in RELEASES[sdk].defeats
-    ]
-
-
-def _choose_sdk(version: str, target: str) -> None:
-    if not sdk_root(version).exists():
-        raise vx.DriverError(
-            f"this binary for {target} needs SDK {version}, which is not installed; "
-            f"run `vx sdk install --version {version}`"
-        )
-    os.environ["VIVANTE_SDK_DIR"] = str(sdk_root(version))
 
 
 def _too_new(target: str, newest: int) -> str:

@@ -30,10 +30,12 @@ from vx._tools.layers import LayerName, crossing_tensors, find_layers, layer_of
 from vx._tools.models import PathLike, open_graph, refuse_binary
 from vx._tools.progress import progress_bar
 from vx._tools.runtimes import OnnxRuntime, TFLite
-from vx._tools.taps import simulate
+from vx._tools.taps import run_on_driver, simulate
 
 _RUNTIMES: dict[str, type[TFLite | OnnxRuntime]] = {"tflite": TFLite, "onnxruntime": OnnxRuntime}
 IMPLEMENTATIONS = (*_RUNTIMES, DRIVER)
+_FAULT_STEPS = 4
+"""Of 8 bits. A layer that is further off than this does not just round otherwise."""
 
 
 class LayerComparison(LayerName):
@@ -135,6 +137,31 @@ def compare_implementations(
         "surprises": [] if runtime else _surprises(program, options, notes),
         "notes": notes,
     }
+
+
+def find_wrong_layer(graph: Graph) -> str | None:
+    """Name the first layer that the driver, on noise, gets further off than rounding can."""
+    program, options = trace(graph)[0].program, options_of(graph)
+    generator = np.random.default_rng(0)
+    feeds = [random_input(x.spec, generator) for x in program.inputs]
+
+    def first_wrong(expected: Mapping[Value, Array], isolate: bool) -> str | None:
+        for y, gap in _differences(
+            program, feeds, options.target, expected, isolate=isolate
+        ).items():
+            steps = float("inf") if gap["largest"] is None else gap["largest"]
+            is_fine = y.spec.quantization and y.spec.datatype.bits == 16
+            if steps > _FAULT_STEPS * (256 if is_fine else 1) and (node := program.producer(y)):
+                return f"{node.origin} wrongly, by up to {steps:.0f} steps"
+        return None
+
+    if not first_wrong(run_on_driver(program, feeds, options), isolate=False):
+        return None
+    # Roundings add up from layer to layer, so only a layer on the driver's own inputs counts.
+    inner = [y for node in program.nodes for y in node.outputs if y]
+    return first_wrong(
+        ask_driver(program, feeds, options, inner, [], lambda: None)[0], isolate=True
+    )
 
 
 def _open(
