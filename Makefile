@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-SOURCES := pyproject.toml $(wildcard sim/_engine/c/*) vx/tflite/_delegate/shim.c
+SOURCES := pyproject.toml $(wildcard sim/_engine/c/*) vx/_formats/tflite/delegate/shim.c
 
 .PHONY: demo test test-full test-tflite-runtime lint lint-images images benchmark setup sdk torch
 
@@ -16,8 +16,8 @@ test: sdk
 test-tflite-runtime: $(READY)
 	$(PYTHON) -m venv $(VENV)-tflite
 	$(VENV)-tflite/bin/python -m pip install --quiet --editable '.[tflite]' flatbuffers pytest
-	$(VENV)-tflite/bin/pytest $(PYTEST_FLAGS) -m 'not emulator' tests/tflite/test_delegate*.py \
-		tests/test_graph*.py tests/engine/test_layers.py tests/arithmetic/test_recorded.py
+	$(VENV)-tflite/bin/pytest $(PYTEST_FLAGS) -m 'not emulator' tests/formats/tflite/test_delegate*.py \
+		tests/core/test_graph*.py tests/sim/test_layers.py tests/npu/arithmetic/test_recorded.py
 
 test-full: PYTEST_FLAGS += --full
 test-full: test

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import closing, suppress
-from typing import cast
 
 from vx._backend import Capabilities, Options
 from vx._core.errors import DriverError, ModelError, UnsupportedError
@@ -20,7 +19,7 @@ from vx.ffi._graph import DriverGraph
 from vx.ffi._installation import Installation, find_installation
 from vx.ffi._isolation import IsolatedGraph, start_worker, worker_for
 from vx.ffi._refusal import naming_refused_layer
-from vx.ffi._remote import RemoteGraph, ask_host
+from vx.ffi._remote import RemoteGraph, on_host
 
 CAPABILITIES = Capabilities(
     takes_any_chip=True, finds_chip=True, has_binaries=True, reaches_hosts=True
@@ -35,7 +34,7 @@ def compile_program(program: Program, options: Options) -> Executable:
     if options.host:
         return RemoteGraph(program, options)
     installation = _installation(options)
-    cache = CompileCache.from_environment()
+    cache = CompileCache.from_environment() if options.caches else None
     if not cache or _holds_binary(program):
         return _compile(installation, program, options)
     key = cache_key(program, options.target, installation)
@@ -49,9 +48,8 @@ def compile_program(program: Program, options: Options) -> Executable:
     return graph
 
 
-def compile_binary(program: Program, options: Options) -> bytes:
-    if options.host:
-        return bytes(ask_host(options, "compile_binary", program, returns=bytes))
+@on_host
+def compile_binary(options: Options, program: Program) -> bytes:
     if _holds_binary(program):
         raise UnsupportedError("the graph holds a network binary already; compile its source")
     with closing(_compile(_installation(options), program, options, export=True)) as graph:
@@ -65,14 +63,17 @@ def compile_binary(program: Program, options: Options) -> bytes:
 
 def find_chip(options: Options) -> Target | None:
     """The chip of the board that this is, if it is one."""
-    if options.host:
-        number = ask_host(options, "find_chip", returns=int | None)
-        return target_of_chip(abs(number)) if number else None
+    number = _board_chip_id(options)
+    return target_of_chip(abs(number)) if number else None
+
+
+@on_host
+def _board_chip_id(options: Options) -> int | None:
     try:
         installation = _installation(options)
     except DriverError:
         return None  # compiling will say why
-    return None if installation.is_emulator else target_of_chip(_ask_chip_id(installation, options))
+    return None if installation.is_emulator else _ask_chip_id(installation, options)
 
 
 def _ask_chip_id(installation: Installation, options: Options) -> int:
@@ -88,9 +89,8 @@ def _ask_chip_id(installation: Installation, options: Options) -> int:
     return _chip_ids[installation]
 
 
+@on_host
 def read_facts(options: Options) -> Facts:
-    if options.host:
-        return cast("Facts", ask_host(options, "facts", returns=Facts))
     installation = _installation(options)
     if not _isolates(installation, options):
         return _load_here(installation, options.target).facts

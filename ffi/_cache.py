@@ -19,7 +19,7 @@ from vx._core.files import atomic_write
 from vx._core.program import Program
 from vx._npu.chips import Target
 from vx.ffi._installation import Installation
-from vx.ffi._sdk import cache_folder
+from vx.ffi.sdk import cache_folder
 
 _VERSION = 2  # of the key and the entry, which is the SHA-256 of key and binary, then the binary
 _SUFFIX = ".nbc"

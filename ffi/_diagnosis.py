@@ -8,9 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from vx._backend import Options
 from vx._core.errors import DriverError
 from vx._npu.boards import GALCORE
-from vx.ffi._installation import SHADER_HEADER, Installation, check_device_access, library_path
+from vx.ffi._installation import (
+    SHADER_HEADER,
+    Installation,
+    check_device_access,
+    find_installation,
+    library_path,
+)
+from vx.ffi._remote import on_host
 
 _KERNEL_VERSION = Path("/sys/kernel/debug/gc/version")
 _VERSION = (
@@ -106,3 +114,20 @@ def _kernel_version() -> str:
         if lines := re.findall(r"Galcore version.*", log):
             return str(lines[-1])
     return ""
+
+
+@on_host
+def check_installation(options: Options, wants_driver: bool) -> list[Finding]:
+    """The device and the vendor's files. A PC without them is healthy, unless `wants_driver`."""
+    on_board = Path(GALCORE).exists()
+    findings = [check_device()] if on_board else []
+    try:
+        installation = find_installation(options.sdk)
+    except DriverError as error:
+        expected = wants_driver or on_board or os.environ.get("VIVANTE_SDK_DIR")
+        return [*findings, Finding("libraries", "fail" if expected else "skip", str(error))]
+    if not (on_board or installation.is_emulator):
+        remedy = "load the galcore module, or start the container with --device"
+        findings.append(Finding("device", "fail", f"there is no {GALCORE}; {remedy}"))
+    checks = (check_libraries, check_versions, check_shader_files)
+    return [*findings, *(check(installation) for check in checks)]

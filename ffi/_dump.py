@@ -15,7 +15,7 @@ from vx._core.types import Array
 from vx.ffi._installation import find_installation
 from vx.ffi._isolation import worker_for
 from vx.ffi._profile import REPORTING, LoggedJob, compile_and_list
-from vx.ffi._remote import ask_host, check_outputs
+from vx.ffi._remote import check_outputs, on_host
 
 _FILE = re.compile(r"layerOut_.*NodeID_(\d+)_")
 _one_at_a_time = new_lock()  # runs on one chip share a folder
@@ -39,10 +39,13 @@ class Dump:
 
 
 def run_with_dump(program: Program, inputs: Sequence[Array], options: Options) -> Dump:
-    if options.host:
-        dump: Dump = ask_host(options, "dump", program, inputs, returns=Dump)
-        check_outputs(dump.outputs, program, options)
-        return dump
+    dump = _dump(options, program, list(inputs))
+    check_outputs(dump.outputs, program, options)
+    return dump
+
+
+@on_host
+def _dump(options: Options, program: Program, inputs: list[Array]) -> Dump:
     dumping = find_installation(options.sdk).with_variables(REPORTING | {"NN_LAYER_DUMP": "1"})
     worker = worker_for(dumping, options)
     folder = Path(worker.folder, "LayerDump")

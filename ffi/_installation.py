@@ -13,7 +13,7 @@ from vx._core.errors import DriverError, UnsupportedError
 from vx._npu.boards import GALCORE, VIPCORE
 from vx._npu.chips import TARGETS, Target
 from vx._npu.modes import driver_variables
-from vx.ffi._sdk import RELEASES, sdk_root
+from vx.ffi.sdk import RELEASES, sdk_root
 
 SHADER_HEADER = "include/CL/cl_viv_vx_ext.h"
 _LIBRARIES = ("libovxlib.so", "libtim-vx.so")  # the second has ovxlib linked in

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 import cffi
 
 from vx._core.errors import DriverError, GraphError, UnsupportedError
-from vx.ffi._sdk import cache_folder
+from vx.ffi.sdk import cache_folder
 
 ffi: Any = cffi.FFI()
 Table: TypeAlias = Mapping[str, Mapping[str, Any]]

@@ -11,7 +11,7 @@ from vx._core.program import Program
 from vx.ffi._installation import find_installation
 from vx.ffi._isolation import Worker, worker_for
 from vx.ffi._refusal import naming_refused_layer
-from vx.ffi._remote import ask_host
+from vx.ffi._remote import on_host
 
 CPU = "SW"
 """The log's name for the engine of a job that the driver computes itself."""
@@ -53,11 +53,9 @@ class Listing:
     """None if the graph fits no network binary, or none was asked for."""
 
 
-def list_jobs(program: Program, options: Options, *, export: bool = False) -> Listing:
+@on_host
+def list_jobs(options: Options, program: Program, export: bool) -> Listing:
     """Compile `program` without the cache, and run nothing."""
-    if options.host:
-        listed: Listing = ask_host(options, "list_jobs", program, export, returns=Listing)
-        return listed
     reporting = find_installation(options.sdk).with_variables(REPORTING)
     with (
         naming_refused_layer(reporting, program, options, export=export),
@@ -83,9 +81,8 @@ def compile_and_list(
             worker.release_dropped(options.timeout)
 
 
+@on_host
 def is_board(options: Options) -> bool:
-    if options.host:
-        return bool(ask_host(options, "is_board", returns=bool))
     return not find_installation(options.sdk).is_emulator
 
 

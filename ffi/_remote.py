@@ -1,11 +1,14 @@
 """Use the driver of another machine, through the user's own ssh. Nothing listens there."""
 
 import atexit
+import functools
 import os
 import shlex
 import subprocess
+import typing
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from vx._backend import Options
 from vx._core import errors
@@ -59,7 +62,10 @@ class Link(Server):
                 raise EOFError
             _, found, identity = line.decode(errors="replace").partition(GREETING)
             if found and identity.strip() != IDENTITY:
-                raise DriverError(self._different(printable(identity.strip())))
+                raise DriverError(
+                    f"{self._host} has a different vx ({printable(identity.strip())}) from this "
+                    f"one ({IDENTITY}); install the same on both"
+                )
             if found:
                 self._is_greeted = True
                 return
@@ -90,21 +96,16 @@ class Link(Server):
             return f"cannot reach {host}; check its name, and that `ssh {host}` works"
         if status in _NOT_FOUND:
             return f"{host} has no vx; install it there, or set VX_HOST_COMMAND to how it starts"
-        if "invalid choice: 'worker'" in log:
-            return self._different("an older release")
         return f"vx did not start on {host} (status {status}); run `vx doctor` there"
 
     def _log_tail(self) -> str:
         return "\n".join(map(printable, super()._log_tail().split("\n")))
 
-    def _different(self, theirs: str) -> str:
-        return (
-            f"{self._host} has a different vx ({theirs}) from this one ({IDENTITY}); "
-            "install the same on both"
-        )
-
 
 _links = Pool[Link]()
+SERVED: dict[str, Callable[..., object]] = {}
+"""What a PC may ask of `vx worker`, besides running graphs."""
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def link_to(options: Options) -> Link:
@@ -125,9 +126,18 @@ def link_to(options: Options) -> Link:
     return _links.get(command, lambda: Link(host, command, options.timeout))
 
 
-def ask_host(options: Options, name: str, *arguments: object, returns: object) -> Any:
-    """Call the method `name` of the worker's `Service`, with the options as its first argument."""
-    return _ask(link_to(options), options, name, arguments, returns)
+def on_host(function: Function) -> Function:
+    """Run it where the driver is. Its first argument is the options, and its annotations decode."""
+
+    @functools.wraps(function)
+    def call(options: Options, *arguments: object) -> Any:
+        if not options.host:
+            return function(options, *arguments)
+        returns = typing.get_type_hints(function)["return"]
+        return _ask(link_to(options), options, function.__name__, arguments, returns)
+
+    SERVED[function.__name__] = function
+    return cast("Function", call)
 
 
 def _ask(

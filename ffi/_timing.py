@@ -15,23 +15,21 @@ from vx.ffi._backend import compile_program
 from vx.ffi._installation import find_installation
 from vx.ffi._isolation import worker_for
 from vx.ffi._profile import REPORTING, compile_and_list, is_board
-from vx.ffi._remote import ask_host
+from vx.ffi._remote import on_host
 
 _TIMED_RUNS = 10
 _JOB_TIME = re.compile(r"abs_op_id: *(\d+)(?:(?!abs_op_id).)*?execution time: *(\d+) us", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Timing:
+class MeasuredTime:
     milliseconds: float
     jobs: dict[str, float]
     """Milliseconds by a job's number. Empty if the driver counts none."""
 
 
-def time_program(program: Program, inputs: Sequence[Array], options: Options) -> Timing:
-    if options.host:
-        timing: Timing = ask_host(options, "time", program, inputs, returns=Timing)
-        return timing
+@on_host
+def time_program(options: Options, program: Program, inputs: list[Array]) -> MeasuredTime:
     seconds = []
     with closing(compile_program(program, options)) as executable:
         for _ in range(1 + _TIMED_RUNS if is_board(options) else 1):  # an emulator takes minutes
@@ -39,7 +37,7 @@ def time_program(program: Program, inputs: Sequence[Array], options: Options) ->
             executable.run(inputs)
             seconds.append(time.perf_counter() - start)
     whole = 1000 * statistics.median(seconds[1:] or seconds)  # the first run warms up
-    return Timing(whole, _time_jobs(program, inputs, options))
+    return MeasuredTime(whole, _time_jobs(program, inputs, options))
 
 
 def _time_jobs(program: Program, inputs: Sequence[Array], options: Options) -> dict[str, float]:

@@ -89,7 +89,7 @@ class _Planner:
         """With the order in memory that each is likely to have."""
         self.constants: dict[Value | None, Any] = {None: None}
         values = (x for job in schedule.jobs for x in (*job.op.inputs, *job.op.outputs) if x)
-        # Users pin a quantized model's bits, and those of its float parts with them.
+        # A quantized model has the same bits on every processor, and without the engine.
         self._is_float = not any(x.spec.quantization for x in values)
         for job in schedule.jobs:
             with blame(job.op.origin):

@@ -58,8 +58,8 @@ def pytest_runtest_makereport(item, call):
 def _default_context(monkeypatch):
     monkeypatch.delenv("VX_BACKEND", raising=False)
     monkeypatch.delenv("VX_TARGET", raising=False)
-    monkeypatch.setenv("VX_DISABLE_WORKAROUNDS", "")  # the command sets it
-    monkeypatch.setenv("VX_PER_CHANNEL", "")  # and this
+    monkeypatch.delenv("VX_DISABLE_WORKAROUNDS", raising=False)
+    monkeypatch.delenv("VX_PER_CHANNEL", raising=False)
 
 
 @pytest.fixture(params=["sim", pytest.param("driver", marks=pytest.mark.emulator)])

@@ -28,11 +28,11 @@ def main():
 
         instrumented = atheris.instrument_imports(include=["vx"])
     with instrumented:
-        import vx.onnx._convert
-        import vx.paddle._open
-        import vx.tflite._reader  # noqa: F401
-    from tests.fuzz.formats import damaged, seeds
-    from tests.fuzz.trial import Campaign
+        import vx._formats.onnx.convert
+        import vx._formats.paddle.open
+        import vx._formats.tflite.reader  # noqa: F401
+    from tests.formats.fuzz.formats import damaged, seeds
+    from tests.formats.fuzz.trial import Campaign
 
     models = seeds(arguments.format, thorough=True)
     rng, deadline = random.Random(arguments.seed), time.monotonic() + arguments.seconds
@@ -56,7 +56,7 @@ def follow_coverage(models, attempt, corpus, seed):
     """An input is two bytes that choose a model, then the new contents of its first file."""
     import atheris
 
-    from tests.fuzz.formats import damaged
+    from tests.formats.fuzz.formats import damaged
 
     def unpack(data):
         files = models[int.from_bytes(data[:2]) % len(models)]

@@ -1,7 +1,7 @@
 """Note which types older versions of ovxlib lack: python -m tools.older_types SOURCE_FOLDER...
 
 Each folder holds one version's public source, from TIM-VX or NXP's nn-imx. Each op there has a
-table of the types that it takes. This writes vx/_tools/older_types.json: for each combination that
+table of the types that it takes. This writes ffi/older_types.json: for each combination that
 the newest takes, the last version whose table has no such row.
 """
 
@@ -11,7 +11,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-TABLE = Path(__file__).resolve().parents[1] / "vx" / "_tools" / "older_types.json"
+TABLE = Path(__file__).resolve().parents[1] / "ffi" / "older_types.json"
 DATATYPES = {
     **{f"D_F{bits}": f"float{bits}" for bits in (16, 32)},
     **{f"D_I{bits}": f"int{bits}" for bits in (8, 16, 32)},

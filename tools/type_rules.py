@@ -26,8 +26,9 @@ from tests.cases import CASES
 from tests.support.case import Trial
 from vx._core.program import Program, Value
 from vx._npu.chips import DEFAULT_TARGET, find_target
+from vx._npu.predicates import type_name
 from vx._passes.pipeline import lower
-from vx._passes.type_rules import at_port, rule_name, type_name
+from vx._passes.type_rules import at_port, rule_name
 from vx.ffi._graph import DriverGraph
 from vx.ffi._installation import find_installation
 from vx.ffi._layout import ffi

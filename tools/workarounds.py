@@ -7,6 +7,7 @@ python -m tools.workarounds --try imx8mp t527 [--only ID ...]
 import argparse
 import re
 
+import vx
 from tests.support.paths import ROOT
 from vx._measure.faults import find_fault
 from vx._npu.chips import TARGETS
@@ -37,7 +38,10 @@ def main():
     for chip in arguments.chips:
         for entry in all_workarounds():
             if not arguments.only or entry.id in arguments.only:
-                off, on = (find_fault(entry, chip, disabled) for disabled in (True, False))
+                off, on = (
+                    find_fault(entry, vx.Context("driver", chip), disabled)
+                    for disabled in (True, False)
+                )
                 print(f"{chip} {entry.id}: off: {off or 'right'}; on: {on or 'right'}", flush=True)
 
 

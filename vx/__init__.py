@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from vx import ops, testing, tflite, vision
+    from vx._analysis.compare.api import compare
+    from vx._analysis.evaluate.classifier import evaluate
+    from vx._analysis.inspection import inspect
+    from vx._analysis.profiling import profile
     from vx._context import Context
     from vx._core.errors import DriverError, Error, GraphError, ModelError, UnsupportedError
     from vx._core.exactness import LayerExactness
@@ -18,13 +22,9 @@ if TYPE_CHECKING:
     from vx._core.spec import TensorSpec
     from vx._core.tensor import Tensor
     from vx._core.types import DataLayout, DataType, TensorAttribute
-    from vx._load import load
+    from vx._formats.load import load
     from vx._passes.pipeline import layout_inference
     from vx._quantize.api import quantize, quantize_with_report
-    from vx._tools.compare import compare
-    from vx._tools.evaluation import evaluate
-    from vx._tools.inspection import inspect
-    from vx._tools.profiling import profile
     from vx.ops._enums import (
         ActivationType,
         DepthToSpaceMode,
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name in ("ops", "testing", "tflite", "vision"):
+        if name in _PACKAGES:
             return importlib.import_module(f"vx.{name}")
         for module, names in _EXPORTS.items():
             if name in names:
@@ -60,13 +60,13 @@ _EXPORTS = {
     "_core.spec": ("TensorSpec",),
     "_core.tensor": ("Tensor",),
     "_core.types": ("DataLayout", "DataType", "TensorAttribute"),
-    "_load": ("load",),
+    "_formats.load": ("load",),
     "_passes.pipeline": ("layout_inference",),
     "_quantize.api": ("quantize", "quantize_with_report"),
-    "_tools.compare": ("compare",),
-    "_tools.evaluation": ("evaluate",),
-    "_tools.inspection": ("inspect",),
-    "_tools.profiling": ("profile",),
+    "_analysis.compare.api": ("compare",),
+    "_analysis.evaluate.classifier": ("evaluate",),
+    "_analysis.inspection": ("inspect",),
+    "_analysis.profiling": ("profile",),
     "ops._enums": (
         "ActivationType",
         "DepthToSpaceMode",
@@ -81,43 +81,5 @@ _EXPORTS = {
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "ActivationType",
-    "CompositeOp",
-    "Context",
-    "DataLayout",
-    "DataType",
-    "DepthToSpaceMode",
-    "DirectMapOp",
-    "DriverError",
-    "Error",
-    "Graph",
-    "GraphError",
-    "LayerExactness",
-    "ModelError",
-    "Operation",
-    "PadMode",
-    "PadType",
-    "PoolType",
-    "QuantType",
-    "Quantization",
-    "ReductionType",
-    "ResizeType",
-    "RoundType",
-    "Tensor",
-    "TensorAttribute",
-    "TensorSpec",
-    "UnsupportedError",
-    "compare",
-    "evaluate",
-    "inspect",
-    "layout_inference",
-    "load",
-    "ops",
-    "profile",
-    "quantize",
-    "quantize_with_report",
-    "testing",
-    "tflite",
-    "vision",
-]
+_PACKAGES = ("ops", "testing", "tflite", "vision")
+__all__ = sorted([*_PACKAGES, *(name for names in _EXPORTS.values() for name in names)])

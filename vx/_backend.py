@@ -12,7 +12,7 @@ from vx._core.types import Array
 from vx._npu.chips import Target
 
 SIMULATOR, DRIVER = "sim", "driver"
-_MODULES = {SIMULATOR: "vx.sim._backend", DRIVER: "vx.ffi._backend"}
+_MODULES = {SIMULATOR: "vx.sim.interface", DRIVER: "vx.ffi._backend"}
 BACKENDS = tuple(_MODULES)
 
 
@@ -43,6 +43,8 @@ class Options:
     disabled_workarounds: frozenset[str] = frozenset()
     host: str | None = None
     sdk: str | None = None
+    caches: bool = True
+    """Whether the compile cache may stand in for the compiler."""
     buffers: Mapping[Value, Array] = field(default_factory=dict, compare=False)
     """The arrays of `Tensor.map`. A backend may run in them, and return them as results."""
 
@@ -54,7 +56,7 @@ class Backend(Protocol):
 
     def compile_program(self, program: Program, options: Options) -> Executable: ...
 
-    def compile_binary(self, program: Program, options: Options) -> bytes: ...
+    def compile_binary(self, options: Options, program: Program) -> bytes: ...
 
     def find_chip(self, options: Options) -> Target | None: ...
 

@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from vx._backend import DRIVER, SIMULATOR, Options, check_backend, load_backend
 from vx._core.errors import UnsupportedError
 from vx._core.exactness import LayerExactness
-from vx._core.graph import Graph, Lowered
+from vx._core.graph import Graph, GraphContext, Lowered
 from vx._core.program import Executable
-from vx._npu.chips import DEFAULT_TARGET, TARGETS, find_target
+from vx._npu.chips import DEFAULT_TARGET, TARGETS, check_simulated, find_target
 from vx._npu.modes import check_mode, with_mode
 from vx._npu.nbg import with_names
 from vx._npu.per_channel import check_biases
@@ -73,10 +73,7 @@ class Context:
         target = target or os.environ.get("VX_TARGET")
         chip = find_target(target or DEFAULT_TARGET)
         if not chip.is_listed and not load_backend(self._backend).CAPABILITIES.takes_any_chip:
-            raise UnsupportedError(
-                f"the simulator does not know the arithmetic of {chip.name}; check the spelling, "
-                f"or use backend 'driver' or one of {', '.join(TARGETS)}"
-            )
+            check_simulated(chip)
         if disable_workarounds is None:
             disable_workarounds = os.environ.get("VX_DISABLE_WORKAROUNDS", "")
         if isinstance(disable_workarounds, str):
@@ -131,27 +128,33 @@ class Context:
             raise UnsupportedError("only the driver makes network binaries; use backend 'driver'")
         lowered = with_int32_ends(self._lower(graph))
         check_fits_binary(graph, lowered)
-        binary = backend.compile_binary(lowered.program, self._options)
+        binary = backend.compile_binary(self._options, lowered.program)
         return with_names(binary, [x.name for x in (*lowered.inputs, *lowered.outputs)])
 
     def _exactness(self, graph: Graph) -> tuple[LayerExactness, ...]:
         return tuple(assess_segments(lower(graph).program, self._options.target).values())
 
     def _save(self, graph: Graph, path: Path) -> None:
-        importlib.import_module("vx._save").save(graph, path)  # it builds on the front ends
+        importlib.import_module("vx._formats.save").save(graph, path)  # it builds on the front ends
 
-    def _with(self, backend: str | None = None, **settings: Any) -> Self:
+    def _with(self, backend: str | None, target: str | None, **settings: Any) -> Self:
         changed = copy.copy(self)
-        changed.__dict__.pop("_options", None)
+        vars(changed).pop("_options", None)
+        if target:
+            settings["target"] = with_mode(find_target(target), self._per_channel)
         vars(changed).update(
-            _backend=backend or self._backend, _settings=replace(self._settings, **settings)
+            _backend=check_backend(backend or self._backend),
+            _has_target=self._has_target or bool(target),
+            _settings=replace(self._settings, **settings),
         )
         return changed
 
     def _preferring(self, target: str) -> Self:
         if self._has_target or target not in TARGETS:
             return self
-        return self._with(target=with_mode(TARGETS[target], self._per_channel))
+        preferring = self._with(None, target)
+        vars(preferring)["_has_target"] = False  # a board's own chip still wins
+        return preferring
 
     def __repr__(self) -> str:
         return f"Context(backend={self.backend!r}, target={self.target!r})"
@@ -176,9 +179,11 @@ def settings_of(context: Context) -> Options:
     return context._settings  # noqa: SLF001
 
 
-def with_settings(context: Context, backend: str | None = None, **settings: Any) -> Context:
-    """The context on another backend, or with other fields of `Options`."""
-    return context._with(backend, **settings)  # noqa: SLF001
+def with_settings(
+    context: GraphContext, backend: str | None = None, target: str | None = None, **settings: Any
+) -> Context:
+    """The context with another backend or chip, or with other fields of `Options`."""
+    return cast("Context", context)._with(backend, target, **settings)  # noqa: SLF001
 
 
 def prefer_target(context: Context, target: str) -> Context:

@@ -3,9 +3,9 @@
 import numpy as np
 import numpy.typing as npt
 
+from vx._analysis.difference import FLOAT_STEP, steps_apart
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._tools.difference import FLOAT_STEP, steps_apart
 
 __all__ = ["assert_close"]
 

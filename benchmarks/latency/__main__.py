@@ -14,13 +14,13 @@ from pathlib import Path
 from benchmarks.latency.fit import fit
 from benchmarks.latency.plot import plot
 from benchmarks.latency.published import PUBLISHED
+from vx._analysis.jobs.logged_work import work_of
+from vx._analysis.jobs.matching import match_jobs
 from vx._backend import options_of
 from vx._npu.schedule import schedule
 from vx._npu.timing import UNITS, Work
 from vx._npu.work import rough_work
 from vx._passes.pipeline import lower
-from vx._tools.logged_work import work_of
-from vx._tools.matching import match_jobs
 from vx.ffi._profile import list_jobs
 
 ROOT = Path(__file__).parents[2]
@@ -34,7 +34,7 @@ def measure(entry, keep):
     if path and path.exists():
         jobs = pickle.loads(path.read_bytes())
     else:
-        jobs = list_jobs(program, options).jobs
+        jobs = list_jobs(options, program, False).jobs
         if path:
             path.write_bytes(pickle.dumps(jobs))
     listed = (work_of(match, chip) for match in match_jobs(program, chip, jobs))

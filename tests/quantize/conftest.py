@@ -1,7 +1,7 @@
 import pytest
 
+from tests.analysis.conftest import cli
 from tests.quantize import models
-from tests.tools.conftest import cli
 
 __all__ = ["cli"]
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from tests.tools.models import write_onnx
+from tests.analysis.models import write_onnx
 
 SHAPE = (1, 3, 12, 16)
 

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 import vx
+from tests.analysis.models import HOSTILE, write_residual
 from tests.quantize.models import SHAPE, samples
-from tests.tools.models import HOSTILE, write_residual
 
 SCALING = ("--mean", 128, "--std", 40)
 

@@ -7,12 +7,12 @@ import pytest
 from onnxruntime import quantization as ort
 
 import vx
+from tests.analysis.models import write_residual
 from tests.cases import CASES
+from tests.formats.tflite.writer import run_tflite
 from tests.quantize.models import Net, decibels, run_onnx, run_real, samples
 from tests.support.case import Trial
 from tests.support.paths import SHARED
-from tests.tflite.writer import run_tflite
-from tests.tools.models import write_residual
 from vx import ops
 from vx._npu.chips import TARGETS
 from vx._quantize.fitting_builder import FittingBuilder
@@ -290,6 +290,17 @@ def test_nan_inside_names_its_layer(tmp_path):
         vx.quantize(net.save(tmp_path / "m.onnx"), samples())
 
 
+IN_8_BITS = """
+    Abs Add AddN Batch2Space BatchNorm Broadcast Clip Concat Conv1d Conv2d Conv3d
+    DeConv1d DeConv2d DepthToSpace Dropout Elu EmbeddingLookup FullyConnected Gather GatherElements
+    GatherNd Gelu GroupedConv1d GroupedConv2d HardSigmoid HardSwish InstanceNormalization
+    L2Normalization LayerNormalization LeakyRelu Linear Matmul Maximum Minimum Mish Multiply Neg
+    Pad PadV2 Pool1d Pool2d Prelu ReduceMax ReduceMean ReduceMin ReduceSum Relu Relu1 Relu6 Reshape
+    Resize Reverse ShuffleChannel Sigmoid Slice Softmax Space2Batch SpaceToDepth Split Squeeze
+    Stack StridedSlice Sub Swish Tanh Tile Transpose Unstack
+""".split()  # noqa: SIM905
+
+
 def one_row_of_each_class(variant):
     rows = {}
     for case in CASES:
@@ -318,6 +329,9 @@ def test_every_op_quantizes(case, variant, target, graph):
     for y, stored, real in zip(quantized.outputs, quantized(*feeds), trial.expected, strict=True):
         error = np.abs(y.spec.dequantize(stored) - real)
         assert error.mean() <= 0.02 * np.abs(real).max()
+    # Left in float32, any op would be near.
+    if variant == "float32" and type(case.op).__name__ in IN_8_BITS:
+        assert {y.datatype.bits for y in quantized.outputs if not y.datatype.is_float} == {8}
 
 
 @pytest.mark.shared

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vx
-from tests.driver.support import OLD_SDK, assert_passes, installed, python
+from tests.ffi.support import OLD_SDK, assert_passes, installed, python
 from tests.search.judge import against_numpy, judge
 from tests.search.network import Layer, Network
 from tests.search.reference import evaluate
@@ -112,6 +112,41 @@ def long_float_upsampling(n):
 def dense_layer_of_70000_features(n):
     x, kernel = n.given(u8(0.01, 0), 1, 70_000), n.constant(u8(0.002), 3, 70_000)
     return n.layer(ops.FullyConnected(), x, kernel, u8(1.1))
+
+
+@on("imx8mp", "t527")
+def three_seconds_of_sound(n):
+    return n.conv(n.given(u8(0.03), 1, 2, 1, 49_140), u8(0.03), 2, (1, 7))
+
+
+@on("a733")
+def pool_after_a_layer_on_a_tall_column(n):
+    pool = ops.Pool2d("max", ksize=(1, 3), stride=(1, 2))
+    return n(pool, n.conv(n.given(u8(0.03), 1, 1, 8200, 1), u8(0.01), 2, (3, 1)))
+
+
+@on("a733")
+def transposed_slice_of_columns(n):
+    columns = n.cut(n(ops.Relu(), n.given(u8(0.03), 1, 4, 12, 20)), 0, 4, 16)
+    return n(ops.Transpose((2, 0, 1, 3)), columns)
+
+
+@on("t527", "a733")
+def padded_pool_of_two_columns(n):
+    pool = ops.Pool2d("max", ksize=(2, 2), stride=(2, 2), pad=(1, 0, 1, 0))
+    return n(pool, n.given(u8(0.03), 1, 4, 2, 2))
+
+
+@on("t527")
+def relu_between_a_layer_and_a_wider_range(n):
+    layer = n.conv(n.given(u8(0.03), 1, 8, 6, 7), u8(0.002, 152))
+    return n(ops.DataConvert(), n(ops.Relu(), layer), out=u8(0.002, 0))
+
+
+@on("a733")
+def leaky_layer_converted_to_float(n):
+    leaky = n(ops.LeakyRelu(0.1), n.conv(n.given(u8(0.03), 1, 8, 6, 7), u8(0.02)), out=u8(0.01, 33))
+    return n(ops.DataConvert(), leaky, out=SINGLE)
 
 
 # int16.

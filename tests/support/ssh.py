@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.paths import ROOT
 from vx.ffi import _remote
-from vx.ffi._sdk import cache_folder
+from vx.ffi.sdk import cache_folder
 
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/bin")
 VX = [sys.executable, "-m", "vx"]

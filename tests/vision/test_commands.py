@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import vx
-from tests.onnx import models
+from tests.formats.onnx import models
 from tests.support.paths import MODELS, SHARED
 from tests.vision import heads
 from tests.vision.heads import BOXES, planted

@@ -42,14 +42,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = build_parser().parse_args(argv)  # NumPy loads here, so Ctrl-C may come
-        if disabled := getattr(arguments, "disable_workarounds", None):
-            os.environ["VX_DISABLE_WORKAROUNDS"] = ",".join(disabled)  # for every context it makes
-        if mode := getattr(arguments, "per_channel", None):
-            os.environ["VX_PER_CHANNEL"] = mode
-        if host := getattr(arguments, "host", None):
-            if getattr(arguments, "backend", None) == "sim":
-                raise vx.Error("the simulator runs here; leave out --host, or --backend sim")
-            os.environ.update(VX_HOST=host, VX_BACKEND="driver")
         with enough_memory():
             status: int = arguments.execute(arguments)
         sys.stdout.flush()

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import vx
-from vx._backend import BACKENDS
+from vx._backend import BACKENDS, SIMULATOR
 from vx._core.types import Array
+from vx._data.inputs import Normalization, is_image, read_input
 from vx._npu.chips import PER_CHANNEL_MODES, TARGETS
-from vx._tools.inputs import Normalization, is_image, read_input
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]  # noqa: SLF001
@@ -131,15 +131,25 @@ def check_output(output: Path, sources: Sequence[Path]) -> None:
         raise vx.Error(f"{output} is a folder, an input or the model itself; give another name")
 
 
-def load_model(arguments: argparse.Namespace) -> vx.Graph:
-    options = loading_options(arguments)
-    return vx.load(arguments.model, arguments.backend, arguments.target, **options)
+def context_of(arguments: argparse.Namespace, backend: str | None = None) -> vx.Context:
+    """The context that the command's options ask for."""
+    given = vars(arguments)
+    backend = backend or given.get("backend")
+    if given.get("host") and backend == SIMULATOR:
+        raise vx.Error("the simulator runs here; leave out --host, or --backend sim")
+    names = ("target", "host", "sdk", "per_channel", "disable_workarounds")
+    return vx.Context(backend, **{name: given[name] for name in names if name in given})
 
 
-def loading_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The keywords that reshape and cut a model, as `vx.load` and the tools take them."""
+def load_model(arguments: argparse.Namespace, backend: str | None = None) -> vx.Graph:
+    return vx.load(arguments.model, **loading_options(arguments, backend))
+
+
+def loading_options(arguments: argparse.Namespace, backend: str | None = None) -> dict[str, Any]:
+    """The keywords that open a model, as `vx.load` and the tools take them."""
     cut = {"inputs": arguments.cut_inputs, "outputs": arguments.cut_outputs}
-    return {"input_shapes": dict(arguments.input_shape), **cut}
+    shapes = dict(arguments.input_shape)
+    return {"context": context_of(arguments, backend), "input_shapes": shapes, **cut}
 
 
 def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:

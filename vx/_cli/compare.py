@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import vx
-from vx._backend import BACKENDS, SIMULATOR
+from vx._backend import DRIVER, SIMULATOR
 from vx._cli.common import (
     Commands,
     add_command,
@@ -15,6 +15,7 @@ from vx._cli.common import (
     add_image_options,
     add_model_options,
     check_output,
+    context_of,
     load_model,
     print_json,
     read_inputs,
@@ -26,7 +27,7 @@ from vx._core.files import atomic_write
 from vx._core.text import printable
 
 if TYPE_CHECKING:
-    from vx._tools.comparison import Comparison
+    from vx._analysis.compare.implementations import Comparison
 
 _IMPLEMENTATIONS = ("tflite", "onnxruntime", "driver")
 
@@ -63,13 +64,13 @@ def compare(arguments: argparse.Namespace) -> int:
     quantized model from its source."""
     if arguments.host and arguments.against != "driver":
         raise vx.Error("--host says where the driver runs; give --against driver, or no host")
+    arguments.backend = DRIVER if arguments.against == DRIVER else SIMULATOR
     if arguments.against not in _IMPLEMENTATIONS:
         return _compare_with_source(arguments)
     if arguments.html:
         check_output(arguments.html, [arguments.model, *arguments.inputs])
     inputs = None
     if arguments.inputs:
-        arguments.backend = arguments.against if arguments.against in BACKENDS else SIMULATOR
         with load_model(arguments) as model:
             inputs = read_inputs(arguments, model)
     report = vx.compare(
@@ -104,9 +105,13 @@ def _compare_with_source(arguments: argparse.Namespace) -> int:
 
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("tolerance", "goal", "target", "cut_inputs", "cut_outputs")
+    names = ("tolerance", "goal", "cut_inputs", "cut_outputs")
     given = {name: getattr(arguments, name) for name in names}
-    return given | {"input_shapes": dict(arguments.input_shape), "progress": True}
+    return given | {
+        "input_shapes": dict(arguments.input_shape),
+        "progress": True,
+        "context": context_of(arguments),
+    }
 
 
 def _print_report(report: Comparison) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from vx._cli.page import escape, render, shortened
 
 if TYPE_CHECKING:
-    from vx._tools.comparison import Comparison, LayerComparison
+    from vx._analysis.compare.implementations import Comparison, LayerComparison
 
 FIGURES = ("largest", "differ", "cosine")
 _KINDS: tuple[Literal["isolated", "cumulative"], ...] = ("isolated", "cumulative")
@@ -28,7 +28,7 @@ def figures(layer: LayerComparison) -> list[str]:
 
 def remarks(report: Comparison) -> list[str]:
     """The notes, and a sentence for each surprise."""
-    from vx._tools.job_check import describe  # late, so that `vx --help` stays quick
+    from vx._analysis.jobs.surprises import describe  # late, so that `vx --help` stays quick
 
     return [*report["notes"], *map(describe, report["surprises"])]
 

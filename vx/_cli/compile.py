@@ -1,12 +1,11 @@
 """`vx compile`: write a model as a network binary."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
-from typing import cast
 
 import vx
+from vx._backend import options_of
 from vx._cli.common import (
     Commands,
     add_command,
@@ -22,8 +21,8 @@ from vx._core.files import atomic_write
 from vx._core.text import printable
 from vx._npu.boards import BOARDS, GALCORE, VIPCORE
 from vx._npu.nbg import oldest_format, read_header, within_format
-from vx._tools.progress import waiting
-from vx.ffi._sdk import DEFAULT_SDK, RELEASES
+from vx._progress import waiting
+from vx.ffi.sdk import DEFAULT_SDK, RELEASES
 
 
 def register(commands: Commands) -> None:
@@ -48,23 +47,21 @@ def register(commands: Commands) -> None:
 def compile_model(arguments: argparse.Namespace) -> int:
     """Compile a model with the driver, into a network binary for one chip."""
     # Late, so that `vx --help` stays quick.
+    from vx._analysis.compare.implementations import find_wrong_layer
+    from vx._analysis.jobs.surprises import warn_of_surprises
     from vx._context import with_settings
-    from vx._tools.comparison import find_wrong_layer
-    from vx._tools.job_check import warn_of_surprises
 
     check_output(arguments.output, [arguments.model])
-    if arguments.sdk and os.environ.get("VX_HOST"):
-        raise vx.Error("a host compiles with its own driver; leave out --sdk, or the host")
     if not arguments.camera and (arguments.mean or arguments.std):
         raise vx.Error("--mean and --std describe a camera's preprocessing; give --camera too")
     with add_front(arguments, load_model(arguments)) as model:
         target, sdk = model.context.target, arguments.sdk
         newest = BOARDS[target].newest_format if target in BOARDS else None
-        is_free = not (sdk or os.environ.get("VX_HOST") or Path(GALCORE).exists())
+        is_free = not (sdk or options_of(model).host or Path(GALCORE).exists())
         if is_free and newest and not (sdk := _fitting_sdk(newest)):
             print(f"vx: {_too_new(target, newest)} No file was written.", file=sys.stderr)
             return 1
-        model.context = with_settings(cast("vx.Context", model.context), sdk=sdk)
+        model.context = with_settings(model.context, sdk=sdk)
         with waiting(f"compiling for {target}"):
             binary = model.compile_to_binary()
         if sdk not in (None, DEFAULT_SDK) and arguments.check:

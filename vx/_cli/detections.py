@@ -15,7 +15,7 @@ from vx._cli.common import check_output
 from vx._cli.vision import detector_options, open_detector
 from vx._core.files import atomic_write
 from vx._core.text import printable
-from vx._tools.inputs import read_input
+from vx._data.inputs import read_input
 
 
 def find_detector(arguments: argparse.Namespace, model: vx.Graph) -> vx.vision.Detector | None:

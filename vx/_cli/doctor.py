@@ -1,11 +1,11 @@
 """`vx doctor`: say what works on this machine, and how to fix what does not."""
 
 import argparse
-import os
 from dataclasses import asdict
 
-from vx._backend import BACKENDS, SIMULATOR, check_backend, load_backend
-from vx._cli.common import Commands, add_command, add_host_option, print_json
+import vx
+from vx._backend import BACKENDS, DRIVER, load_backend
+from vx._cli.common import Commands, add_command, add_host_option, context_of, print_json
 from vx._core.text import printable
 
 
@@ -20,13 +20,13 @@ def register(commands: Commands) -> None:
 
 def doctor(arguments: argparse.Namespace) -> int:
     """Check the simulator, the NPU's device and the vendor's driver."""
-    from vx._tools.doctor import examine
+    from vx._doctor import examine
 
-    os.environ["VX_CACHE_MB"] = "0"  # a cached graph would hide a broken compiler
-    backend = check_backend(arguments.backend or os.environ.get("VX_BACKEND") or SIMULATOR)
-    needs_npu = load_backend(backend).CAPABILITIES.finds_chip
+    needs_npu = load_backend(
+        vx.Context(arguments.backend, host=arguments.host).backend
+    ).CAPABILITIES.finds_chip
     findings = []
-    for finding in examine(arguments.target, wants_driver=needs_npu):
+    for finding in examine(context_of(arguments, DRIVER), wants_driver=needs_npu):
         findings.append(finding)
         if not arguments.json:
             detail = f"\n{'':21}".join(map(printable, finding.detail.split("\n")))

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from vx._analysis.advice import Advice
+from vx._analysis.estimate import Estimate, rounded
 from vx._core.text import printable
-from vx._tools.estimate import Estimate, rounded
 
 
 def print_estimate(heading: str, report: Estimate) -> None:
@@ -21,9 +22,9 @@ def print_estimate(heading: str, report: Estimate) -> None:
         print(f"Peak memory: about {megabytes(memory)}")
 
 
-def print_advice(advice: Sequence[str]) -> None:
-    for text in advice:
-        print(f"\nAdvice: {printable(text)}")
+def print_advice(savings: Sequence[Advice]) -> None:
+    for advice in savings:
+        print(f"\nAdvice: {printable(advice['text'])}")
 
 
 def megabytes(size: int) -> str:

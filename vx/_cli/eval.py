@@ -20,11 +20,11 @@ from vx._cli.common import (
 from vx._cli.table import print_table
 from vx._cli.vision import add_detector_options, detector_options, open_detector
 from vx._core.text import printable
-from vx._frontend.optional import require_library
+from vx._formats.common.optional import require_library
 
 if TYPE_CHECKING:
-    from vx._tools.evaluation import Accuracy, Evaluation
-    from vx._tools.workers import Unreadable
+    from vx._analysis.evaluate.classifier import Accuracy, Evaluation
+    from vx._analysis.evaluate.workers import Unreadable
 
 
 def register(commands: Commands) -> None:
@@ -64,8 +64,6 @@ def evaluate(arguments: argparse.Namespace) -> int:
             tflite=arguments.tflite,
             executor=client,
             jobs=arguments.jobs,
-            backend=arguments.backend,
-            target=arguments.target,
             progress=True,
             against=arguments.against,
             **loading_options(arguments),
@@ -82,10 +80,12 @@ def _compares_boxes(arguments: argparse.Namespace) -> bool:
 
 
 def _evaluate_detector(arguments: argparse.Namespace, client: Any) -> int:
+    from vx._analysis.models import open_source
+
     if arguments.tflite:
         raise vx.Error("--tflite is for classifiers; leave it out")
     shapes = dict(arguments.input_shape)
-    source = arguments.against and vx.load(arguments.against, "sim", input_shapes=shapes)
+    source = arguments.against and open_source(arguments.against, input_shapes=shapes)
     report = vx.vision.evaluate(
         open_detector(arguments, load_model(arguments)),
         arguments.folder,

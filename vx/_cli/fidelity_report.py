@@ -12,7 +12,7 @@ from vx._core.files import atomic_write
 from vx._core.text import printable
 
 if TYPE_CHECKING:
-    from vx._tools.fidelity import Fidelity
+    from vx._analysis.fidelity.verdict import Fidelity
 
 _LAYER_HEADINGS = ("layer", "op", "type", ">dB", "tensor")
 _OUTPUT_HEADINGS = (
@@ -56,7 +56,7 @@ def write_page(path: Path, report: Fidelity, title: str, remarks: Sequence[str] 
 
 
 def _verdict(report: Fidelity) -> str:
-    from vx._tools.fidelity import verdict  # late, so that `vx --help` stays quick
+    from vx._analysis.fidelity.verdict import verdict  # late, so that `vx --help` stays quick
 
     return verdict(report)
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import vx
+from vx._backend import SIMULATOR
 from vx._cli.common import Commands, add_command, add_model_options, loading_options, print_json
 from vx._cli.estimate import layer_time, print_advice, print_estimate
 from vx._cli.table import clip, count, print_table
 from vx._core.text import printable
 
 if TYPE_CHECKING:
-    from vx._tools.inspection import Inspection, LayerInfo, TensorInfo
+    from vx._analysis.inspection import Inspection, LayerInfo, TensorInfo
 
 
 def register(commands: Commands) -> None:
@@ -28,10 +29,7 @@ def inspect(arguments: argparse.Namespace) -> int:
     if arguments.dot and arguments.json:
         raise vx.Error("--dot and --json both go to standard output; give one of them")
     report = vx.inspect(
-        arguments.model,
-        target=arguments.target,
-        ovxlib=arguments.ovxlib,
-        **loading_options(arguments),
+        arguments.model, ovxlib=arguments.ovxlib, **loading_options(arguments, SIMULATOR)
     )
     if arguments.dot:
         print(*_dot_lines(report), sep="\n")
@@ -71,7 +69,7 @@ def _print_report(report: Inspection) -> None:
                 f"  {applied['op']} ({applied['layer']}): {applied['id']}. {applied['remedy']}"
             )
         )
-    print_advice(report["advice"])
+    print_advice(report["savings"])
 
 
 def _row(layer: LayerInfo) -> list[str]:

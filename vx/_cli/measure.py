@@ -2,11 +2,18 @@
 
 import argparse
 import json
-import os
 from collections import Counter
 from pathlib import Path
 
-from vx._cli.common import Commands, add_command, add_host_option, check_output, print_json
+from vx._backend import DRIVER
+from vx._cli.common import (
+    Commands,
+    add_command,
+    add_host_option,
+    check_output,
+    context_of,
+    print_json,
+)
 from vx._core.files import atomic_write
 from vx._core.text import printable
 
@@ -28,9 +35,8 @@ def measure(arguments: argparse.Namespace) -> int:
     """Find where a driver differs from the simulator, and which workarounds it needs."""
     from vx._measure import report as measuring
 
-    os.environ["VX_CACHE_MB"] = "0"  # it is the compiler that is on trial
     check_output(arguments.output, [])
-    report = measuring.measure(arguments.target, arguments.only, arguments.full)
+    report = measuring.measure(context_of(arguments, DRIVER), arguments.only, arguments.full)
     with atomic_write(arguments.output) as file:
         file.write(json.dumps(report, indent=2).encode())
     if arguments.json:

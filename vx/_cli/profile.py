@@ -6,6 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 import vx
+from vx._backend import DRIVER
 from vx._cli.common import (
     Commands,
     add_command,
@@ -18,7 +19,7 @@ from vx._cli.estimate import layer_time, megabytes, print_advice, print_estimate
 from vx._cli.table import count, print_table
 
 if TYPE_CHECKING:
-    from vx._tools.profiling import LayerProfile, Prediction, Profile
+    from vx._analysis.profiling import LayerProfile, Prediction, Profile
 
 _FIGURES = (">cycles*", ">share*", ">bytes read*", ">bytes written*")
 
@@ -31,9 +32,7 @@ def register(commands: Commands) -> None:
 
 def profile(arguments: argparse.Namespace) -> int:
     """Estimate the milliseconds on a board, for the model and for each layer."""
-    report = vx.profile(
-        arguments.model, target=arguments.target, progress=True, **loading_options(arguments)
-    )
+    report = vx.profile(arguments.model, progress=True, **loading_options(arguments, DRIVER))
     (print_json if arguments.json else _print_report)(report)
     return 0
 
@@ -93,4 +92,4 @@ def _print_report(report: Profile) -> None:
         caveat = ", which says nothing of a board" * (report["measured_on"] != "board")
         place, ms = report["measured_on"], report["measured_ms"]
         print(f"Measured on the {place}: {ms:.3f} ms a run{caveat}.")
-    print_advice(report["advice"])
+    print_advice(report["savings"])

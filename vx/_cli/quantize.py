@@ -46,7 +46,7 @@ def register(commands: Commands) -> None:
 
 def quantize(arguments: argparse.Namespace) -> int:
     """Quantize a model for the NPU, from a few dozen unlabelled samples, and check the result."""
-    from vx._save import check_format  # late, so that `vx --help` stays quick
+    from vx._formats.save import check_format  # late, so that `vx --help` stays quick
 
     sources = [arguments.model, *arguments.samples]
     check_output(arguments.output, sources)
@@ -57,7 +57,6 @@ def quantize(arguments: argparse.Namespace) -> int:
     graph, report = vx.quantize_with_report(
         arguments.model,
         arguments.samples,
-        arguments.target,
         mean=arguments.mean,
         std=arguments.std,
         goal=arguments.goal,

@@ -25,7 +25,7 @@ from vx._cli.vision import add_detector_options
 from vx._core.files import atomic_write
 from vx._core.text import printable
 from vx._core.types import Array
-from vx._tools.labels import check_label_count, read_labels
+from vx._data.labels import check_label_count, read_labels
 
 
 def register(commands: Commands) -> None:

@@ -9,7 +9,7 @@ import vx
 from vx._cli.common import Commands, add_command, print_json
 from vx._core.files import atomic_write
 from vx._core.text import printable
-from vx.ffi._sdk import DEFAULT_SDK, RELEASES, install, sdk_root
+from vx.ffi.sdk import DEFAULT_SDK, RELEASES, install, sdk_root
 
 
 def register(commands: Commands) -> None:
@@ -63,8 +63,7 @@ def list_sdks(arguments: argparse.Namespace) -> int:
 
 def make_layout(arguments: argparse.Namespace) -> int:
     """Teach vx another build of ovxlib, from its headers. This needs a C compiler."""
-    from vx.ffi._layout import user_layout_path
-    from vx.ffi.layouts.generate import generate, version_of
+    from vx.ffi.interface import generate, user_layout_path, version_of
 
     table = generate(*arguments.include, macros=arguments.macros)
     version = version_of(table)

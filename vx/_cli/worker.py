@@ -11,6 +11,6 @@ def register(commands: Commands) -> None:
 
 def worker(arguments: argparse.Namespace) -> int:
     """Serve a PC over standard input and output. --host starts this on the board."""
-    from vx._tools.service import serve
+    from vx.ffi.interface import serve
 
     serve()

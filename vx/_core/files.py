@@ -5,9 +5,11 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 from vx._core.errors import Error
+
+PathLike: TypeAlias = str | os.PathLike[str]
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -38,6 +38,9 @@ class Lowered:
         values = (*self.program.inputs, *self.program.outputs)
         pairs = zip(values, (*self.inputs, *self.outputs), strict=True)
         return {value: tensor._mapped for value, tensor in pairs if tensor._mapped is not None}
+
+
+Builder = TypeVar("Builder", bound=GraphBuilder)
 
 
 class GraphContext(Protocol):
@@ -221,7 +224,7 @@ def metadata_of(graph: GraphBuilder) -> Metadata:
     return graph._metadata
 
 
-def with_metadata(graph: Graph, metadata: Metadata) -> Graph:
+def with_metadata(graph: Builder, metadata: Metadata) -> Builder:
     graph._metadata = metadata
     return graph
 

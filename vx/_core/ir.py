@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 from vx._core.builder import GraphBuilder
 from vx._core.check import check
@@ -24,9 +24,11 @@ from vx._core.operation import DirectMapOp, Operation, origin_of
 from vx._core.origin import Origin
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Range, Trait
 from vx._core.types import Array, Perm, Shape, TensorAttribute
 
 Result = TypeVar("Result")
+Op = TypeVar("Op", bound=Operation)
 
 
 class OpNode:
@@ -50,6 +52,31 @@ class OpNode:
         return self.outputs[0]
 
     @property
+    def tensors(self) -> list[Tensor]:
+        """Its inputs and its outputs, but for those that are omitted."""
+        return [x for x in (*self.inputs, *self.outputs) if not x.is_placeholder]
+
+    def has(self, traits: Trait) -> bool:
+        """Whether its op has any of these traits."""
+        return bool(self.op.traits_in_use() & traits)
+
+    @property
+    def data_inputs(self) -> tuple[Tensor, ...]:
+        """The inputs that its op picks from, as opposed to its indices."""
+        return self.inputs if self.has(Trait.JOINS) else self.inputs[:1]
+
+    @property
+    def clamp_bounds(self) -> Range | None:
+        """The limits of an op that only clamps its first input."""
+        return self.op.clamp_bounds(*self.inputs)
+
+    @property
+    def sole_source(self) -> OpNode | None:
+        """The producer of its first input, if nothing else reads that."""
+        ir, x = self.ir, self.input(0)
+        return ir.producer(x) if len(ir.consumers(x)) == 1 and x not in ir.interface else None
+
+    @property
     def omitted(self) -> int:
         """How many optional inputs are left off the end."""
         return max(len(signature(type(self.op).infer).names) - len(self.inputs), 0)
@@ -62,6 +89,12 @@ class OpNode:
             return {f.name: getattr(op, f.name) for f in dataclasses.fields(op) if f.compare}
         wanted, specs = signature(type(op).nn_param), specs_of(self.inputs) + [None] * self.omitted
         return op.nn_param(*(specs if wanted.variadic else specs[: len(wanted.names)]))
+
+
+class NodeOf(OpNode, Generic[Op]):
+    """In an annotation, a node whose op is of a known class."""
+
+    op: Op
 
 
 class Transposed(NamedTuple):

@@ -12,3 +12,5 @@ class Metadata:
     """How many a box has, and how many numbers each has."""
     end_to_end: bool = False
     """Whether the model selects its own boxes."""
+    rearranged: tuple[str, ...] = ()
+    """The tensors whose values the quantizer has put in another order than the source's."""

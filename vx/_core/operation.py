@@ -19,6 +19,7 @@ from vx._core.program import Params
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Range, Trait
 from vx._core.types import Array, DataLayout, Perm, Shape, perm_between
 
 if TYPE_CHECKING:
@@ -73,10 +74,21 @@ class Operation(_Frozen):
 
     name: str = field(default="", kw_only=True, compare=False, repr=False)
 
+    traits: ClassVar[Trait] = Trait.NONE
+    """A subclass adds to those of its bases."""
+    flat_beyond: ClassVar[Range | None] = None
+    """The inputs of an activation past which its result no longer changes."""
+    fixed_range: ClassVar[Range | None] = None
+    """The range of its result, where that does not depend on its input's."""
     keeps_scale: ClassVar[bool] = False
     """Whether the first input's quantization suits the result, as when data only moves."""
     layout_inputs: ClassVar[tuple[int, ...]] = (0,)
     """The inputs that a `layout` or `input_layout` field describes."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for base in cls.__bases__:
+            cls.traits |= getattr(base, "traits", Trait.NONE)
 
     def __post_init__(self) -> None:
         normalize_fields(self)
@@ -91,6 +103,14 @@ class Operation(_Frozen):
         where it has not, and a list for several outputs. Raise `GraphError` on a misfit.
         """
         raise NotImplementedError(f"{type(self).__name__} must define infer()")
+
+    def traits_in_use(self) -> Trait:
+        """Its class's traits, and those that depend on its parameters."""
+        return self.traits
+
+    def clamp_bounds(self, *inputs: Tensor) -> Range | None:
+        """The limits, if it only clamps its first input."""
+        return None
 
     def with_constants(self, inputs: Sequence[Tensor]) -> Self:
         """The op that `infer` is asked of, where constant inputs stand in for parameters."""
@@ -229,9 +249,9 @@ class DirectMapOp(Operation):
         return {}
 
     def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        """Legalize a form that ovxlib does not take: write `outputs` with other ops, return True.
+        """For your own op in a form that ovxlib does not take: write `outputs` with other ops.
 
-        Raise `UnsupportedError` where no legal form exists.
+        Return whether it did. Raise `UnsupportedError` where no legal form exists.
         """
         return False
 
@@ -247,6 +267,7 @@ class CompositeOp(Operation):
 class HostOp(Operation):
     """An op that no NPU runs. On every backend it runs in NumPy, between the NPU's segments."""
 
+    traits = Trait.NEEDS_PEAKS
     _classes: ClassVar[dict[str, type[HostOp]]] = {}
 
     def __init_subclass__(cls) -> None:

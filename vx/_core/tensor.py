@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -160,3 +161,8 @@ def checked_copy(data: npt.ArrayLike, spec: TensorSpec) -> Array:
         if int(array.min()) < least or int(array.max()) > most:
             raise GraphError(f"{spec.datatype.value} holds only {least} to {most}; clip the data")
     return np.array(array, spec.dtype, order="C").reshape(spec.array_shape)
+
+
+def computed(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Each of those that are neither constant nor omitted, once."""
+    return [x for x in dict.fromkeys(tensors) if not (x.is_const_tensor or x.is_placeholder)]

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 
 import vx
+from vx._backend import SIMULATOR
+from vx._context import with_settings
 from vx._core.types import Array
 from vx._passes.workarounds.example import Example
 from vx._passes.workarounds.registry import Workaround
@@ -16,10 +18,10 @@ HANG_SECONDS = 150
 
 @contextmanager
 def example_graph(
-    entry: Workaround, backend: str, chip: str, disabled: bool = False
+    entry: Workaround, context: vx.Context, disabled: bool = False
 ) -> Iterator[tuple[vx.Graph, list[Array]]]:
-    off = [entry.id] if disabled else []
-    context = vx.Context(backend, chip, isolate=True, timeout=HANG_SECONDS, disable_workarounds=off)
+    off = frozenset([entry.id] * disabled)
+    context = with_settings(context, isolate=True, timeout=HANG_SECONDS, disabled_workarounds=off)
     with context.create_graph() as graph:
         example = Example(graph)
         example.output(entry.example(example))
@@ -27,15 +29,17 @@ def example_graph(
 
 
 def run_example(
-    entry: Workaround, backend: str, chip: str, disabled: bool = False
+    entry: Workaround, context: vx.Context, disabled: bool = False
 ) -> tuple[Sequence[vx.Tensor], Sequence[Array]]:
-    with example_graph(entry, backend, chip, disabled) as (graph, feeds):
+    with example_graph(entry, context, disabled) as (graph, feeds):
         return graph.outputs, graph(*feeds)
 
 
-def find_difference(entry: Workaround, chip: str, results: Sequence[Array]) -> str:
+def find_difference(entry: Workaround, context: vx.Context, results: Sequence[Array]) -> str:
     """How `results` differ from the simulator's with the workaround, or an empty string."""
-    for y, expected, result in zip(*run_example(entry, "sim", chip), results, strict=True):
+    for y, expected, result in zip(
+        *run_example(entry, with_settings(context, SIMULATOR)), results, strict=True
+    ):
         if y.datatype.is_float:
             allowed = (2e-3 if y.datatype.bits == 16 else 1e-4) * np.abs(expected).max()
         else:
@@ -46,19 +50,19 @@ def find_difference(entry: Workaround, chip: str, results: Sequence[Array]) -> s
     return ""
 
 
-def find_fault(entry: Workaround, chip: str, disabled: bool) -> str:
+def find_fault(entry: Workaround, context: vx.Context, disabled: bool) -> str:
     """What goes wrong on the driver, or an empty string. A refusal by vx is no fault: it raises."""
     try:
-        if entry.symptom == "binary" and not _fits_a_binary(entry, chip, disabled):
+        if entry.symptom == "binary" and not _fits_a_binary(entry, context, disabled):
             return "it fits no binary"
-        _, results = run_example(entry, "driver", chip, disabled)
+        _, results = run_example(entry, context, disabled)
     except vx.DriverError as error:
         return str(error).splitlines()[0]
-    return find_difference(entry, chip, results)
+    return find_difference(entry, context, results)
 
 
-def _fits_a_binary(entry: Workaround, chip: str, disabled: bool) -> bool:
-    with example_graph(entry, "driver", chip, disabled) as (graph, _):
+def _fits_a_binary(entry: Workaround, context: vx.Context, disabled: bool) -> bool:
+    with example_graph(entry, context, disabled) as (graph, _):
         graph.exactness()  # a refusal of the graph itself must not count
         try:
             return bool(graph.compile_to_binary())

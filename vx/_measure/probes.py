@@ -52,11 +52,13 @@ class Probe:
         jobs = schedule(self._program, self._in_mode(target)).jobs
         return [claimed_arithmetic(job) for job in jobs]
 
-    def run(self, backend: str, target: Target) -> Array:
+    def run(self, context: Context) -> Array:
         """All outputs in one array. 8-bit values are widened, so that they can be subtracted."""
-        settings = settings_of(Context(backend, target.name, isolate=True))
-        options = replace(settings, target=self._in_mode(target))
-        with closing(load_backend(backend).compile_program(self._program, options)) as executable:
+        settings = settings_of(context)
+        options = replace(settings, target=self._in_mode(settings.target), isolate=True)
+        with closing(
+            load_backend(context.backend).compile_program(self._program, options)
+        ) as executable:
             flat = np.concatenate([array.ravel() for array in executable.run(self._data)])
         return flat.astype("<f4" if flat.dtype.kind == "f" else "<i2")
 

@@ -116,3 +116,11 @@ def find_target(name: str) -> Target:
         f"unknown target {name!r}; use one of {', '.join(TARGETS)}, or a chip's name in the "
         f"emulator, such as {TARGETS[DEFAULT_TARGET].emulator_name}"
     )
+
+
+def check_simulated(target: Target) -> None:
+    if not target.is_listed:
+        raise UnsupportedError(
+            f"the simulator does not know the arithmetic of {target.name}; check the spelling, "
+            f"or use backend 'driver' or one of {', '.join(TARGETS)}"
+        )

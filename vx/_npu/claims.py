@@ -1,6 +1,6 @@
 """What may be said of each layer: how the arithmetic of its job fared against the emulator.
 
-`claims.json` is written by the measuring tool, tests/arithmetic/measure.py, and never by hand.
+`claims.json` is written by the measuring tool, tests/npu/arithmetic/measure.py, and never by hand.
 """
 
 import functools

@@ -16,7 +16,7 @@ from vx._core.spec import broadcast_quantization, is_per_channel
 from vx._core.types import Array
 from vx._npu.chips import SHADER, Target
 from vx._npu.kinds import WEIGHTED
-from vx._npu.predicates import MappedOp, is_asymmetric_8bit, is_batched_fully_connected
+from vx._npu.predicates import MappedOp, is_asymmetric_8bit, is_batched_fully_connected, real_range
 from vx._npu.windows import has_int8_channel_weights
 
 _DOUBT = 1e-3  # the driver's float32 sums are not reproduced
@@ -68,7 +68,24 @@ def ends_in_a_shader(op: Node, target: Target) -> bool:
 def has_certain_route(op: Node, target: Target) -> bool:
     if not _is_rebuilt(op, target):
         return True
+    if route_of(op, target) is Route.MERGED and _has_dead_extreme(op):
+        return False
     return abs(unevenness(op.input(1)) - target.merge_limit) > _DOUBT or target.merge_limit <= 0
+
+
+def _has_dead_extreme(op: Node) -> bool:
+    """Whether a channel that never leaves the output's floor has the least or the greatest weight.
+
+    The driver leaves such a channel out of the range that it merges the scales for.
+    """
+    weights, bias = op.input(1), op.input(2)
+    assert weights.spec.quantization
+    assert bias.data is not None
+    real = np.moveaxis(_real(weights), ~(weights.spec.quantization.channel_dim or 0), 0)
+    rows, ends = real.reshape(len(real), -1), real_range(op.input(0).spec)
+    peaks = np.maximum(rows * ends[0], rows * ends[1]).sum(1) + bias.spec.dequantize(bias.data)
+    live = rows[peaks > real_range(op.output.spec)[0]]
+    return not live.size or (live.min(), live.max()) != (rows.min(), rows.max())
 
 
 def check_biases(program: Program, target: Target) -> None:

@@ -9,6 +9,13 @@ from vx._core.spec import TensorSpec, same_encoding
 from vx._core.types import DataType, TensorAttribute
 from vx._npu.kinds import ANCHORS, MAY_BE_VIEW, SUMS, Kind
 
+_SUFFIXES = {
+    QuantType.ASYMMETRIC: ":asymmetric",
+    QuantType.DYNAMIC_FIXED_POINT: ":fixed_point",
+    QuantType.SYMMETRIC_PER_CHANNEL: ":per_channel",
+    QuantType.ASYMMETRIC_PER_CHANNEL: ":per_channel_with_zero_points",
+}
+
 
 class Edge(Protocol):
     @property
@@ -203,3 +210,7 @@ def is_batch_norm(first: MappedOp, second: MappedOp) -> bool:
 def sign_of(op: MappedOp) -> int:
     """The sign of a sum's second term."""
     return -1 if op.kind == Kind.SUBTRACT else 1
+
+
+def type_name(spec: TensorSpec) -> str:
+    return spec.datatype.value + (_SUFFIXES[spec.quantization.type] if spec.quantization else "")

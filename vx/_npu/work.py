@@ -9,7 +9,7 @@ from vx._npu.chips import Target
 from vx._npu.jobs import Engine, Job
 from vx._npu.kinds import CURVES, DATA_MOVEMENT, SAMPLED_CURVES, WEIGHTED, Kind
 from vx._npu.per_channel import Route, route_of
-from vx._npu.predicates import is_batched_fully_connected, is_view
+from vx._npu.predicates import MappedOp, is_batched_fully_connected, is_view
 from vx._npu.timing import MACS_PER_CORE, SHADER_CYCLES_PER_VALUE, UNITS, Work
 from vx._npu.views import joins_in_place, slices_in_place
 
@@ -18,7 +18,7 @@ _ON_THE_TENSOR_PROCESSOR |= {Kind.GELU, Kind.LEAKY_RELU, Kind.POOL, Kind.RELU}
 _WIDE_CORE_MACS = 4  # an int16 product is four of 8 bits
 
 
-def count_macs(node: Node) -> int:
+def count_macs(node: MappedOp) -> int:
     """Multiply-accumulates in products with weights or matrices."""
     if node.kind == Kind.DECONVOLUTION:
         x = node.input(0).spec

@@ -5,14 +5,12 @@ from vx._core.errors import UnsupportedError
 from vx._core.graph import Graph
 from vx._core.ir import IR, OpNode
 from vx._core.spec import TensorSpec
+from vx._core.traits import Trait
 from vx._core.types import DataType, TensorAttribute
 from vx._npu.predicates import real_range
 from vx._passes.dead_code import eliminate_dead_code
-from vx._passes.fit import fit_shapes
-from vx._passes.op_traits import LAYERS, data_inputs
-from vx.ops._layer_types import bias_spec
-
-_BOUNDED = (ops.Sigmoid, ops.Softmax, ops.Tanh)
+from vx._passes.declared_shapes import fit_shapes
+from vx.ops._weighted import bias_spec
 
 
 def dequantized(graph: Graph) -> IR:
@@ -42,7 +40,7 @@ def _dequantize(ir: IR) -> None:
     """
     for node in ir.nodes:
         _check_has_float_form(node)
-        if isinstance(node.op, LAYERS):
+        if node.has(Trait.LAYER):
             _label_bias(node)
     for node in reversed(ir.nodes):
         if _may_saturate(node):
@@ -62,11 +60,11 @@ def _dequantize(ir: IR) -> None:
 
 def _may_saturate(node: OpNode) -> bool:
     y = node.output
-    if len(node.outputs) > 1 or not y.quantization or isinstance(node.op, _BOUNDED):
+    if len(node.outputs) > 1 or not y.quantization or node.op.fixed_range:
         return False
-    keeps_values = node.op.keeps_scale or isinstance(node.op, ops.DataConvert)
+    keeps_values = node.op.keeps_scale
     return not (
-        keeps_values and all(real_range(x.spec) == real_range(y.spec) for x in data_inputs(node))
+        keeps_values and all(real_range(x.spec) == real_range(y.spec) for x in node.data_inputs)
     )
 
 
@@ -76,7 +74,7 @@ def _check_has_float_form(node: OpNode) -> None:
             "a network binary cannot be quantized; give the model that it was compiled from"
         )
     is_quantized = any(x.quantization for x in (*node.inputs, *node.outputs))
-    if is_quantized and isinstance(node.op, ops.Cast | ops.TinyYolov4Postprocess):
+    if is_quantized and node.has(Trait.READS_STORED):
         raise UnsupportedError(
             f"{node.origin}: it works on stored integers, and so has no float form; "
             "cut the model there"

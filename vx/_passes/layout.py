@@ -112,13 +112,9 @@ class _Inference:
     def _is_settled(self, x: Tensor, inputs: list[Tensor]) -> bool:
         """Whether `x` has been transposed already, and another input as large is in that layout.
 
-        So it is with a transformer's residual sums. Quantized images are left out: where their
-        sums run, and so their bits, depends on their neighbours.
+        So it is with a transformer's residual sums.
         """
-        if (x.quantization and x.spec.rank > 3) or (
-            x,
-            _identity(x.spec.rank),
-        ) not in self._arranged:
+        if (x, _identity(x.spec.rank)) not in self._arranged:
             return False
         alike = (other for other in inputs if other.shape == x.shape and not other.is_const_tensor)
         return any(_is_identity(self._view(other).perm) for other in alike)

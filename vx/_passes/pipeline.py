@@ -1,4 +1,4 @@
-"""The list of passes, in order, and the functions that run them.
+"""The registry of passes, in named pipelines, and the functions that run them.
 
 `VX_DUMP_IR=all`, or a list of passes' names, prints the IR after each to standard error.
 `VX_VERIFY_IR=1` checks its invariants after each, as the tests do.
@@ -9,8 +9,6 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from vx._core.errors import UnsupportedError
 from vx._core.graph import Graph, Lowered
 from vx._core.ir import IR
@@ -19,56 +17,99 @@ from vx._core.program import Value
 from vx._core.tensor import Tensor
 from vx._core.types import Perm
 from vx._passes.dead_code import eliminate_dead_code
+from vx._passes.declared_shapes import fit_shapes
 from vx._passes.emit import check_limits, emit
-from vx._passes.fit import fit_shapes
-from vx._passes.fold_affine import fold_affine
-from vx._passes.fold_constants import fold_constants
-from vx._passes.fuse_quantization import fuse_quantization
-from vx._passes.label_integers import label_integers
 from vx._passes.layout import infer_layout, infer_layout_if_needed
-from vx._passes.legalize import bind_state, legalize
+from vx._passes.legalize import expand, legalize
+from vx._passes.optimize.canonical_layers import canonicalize, drop_normalized_gains, fold_gates
+from vx._passes.optimize.fewer_copies import spare_copies, spare_reshuffles
+from vx._passes.optimize.rejoin_activations import rejoin_activations
+from vx._passes.simplify.fold_affine import fold_affine
+from vx._passes.simplify.fold_constants import fold_constants
+from vx._passes.simplify.fuse_quantization import fuse_quantization
+from vx._passes.simplify.label_integers import label_integers
+from vx._passes.state import bind_state
 from vx._passes.type_rules import check_types
-from vx._passes.workarounds import apply_op_workarounds, apply_pattern_workarounds
+from vx._passes.workarounds import (
+    apply_early_workarounds,
+    apply_op_workarounds,
+    apply_pattern_workarounds,
+)
 
 
 @dataclass(frozen=True)
 class Pass:
     name: str
-    run: Callable[[IR], None]
+    run: Callable[[IR], object]
 
 
-SIMPLIFY = (
-    # First, so that a dead consumer blocks no fusion.
-    Pass("drop-unused", eliminate_dead_code),
-    # Before fold-affine, which needs its operands as constants.
-    Pass("fold-constants", fold_constants),
-    # While the layers are still in float, where a batch norm can go into their weights.
-    Pass("fold-affine", fold_affine),
+_DEAD_CODE = Pass("drop-dead-code", eliminate_dead_code)
+_CONSTANTS = Pass("fold-constants", fold_constants)
+_AFFINE = Pass("fold-affine", fold_affine)
+_SHAPES = Pass("fit-shapes", fit_shapes)
+_LAYOUT = Pass("infer-layout", infer_layout)
+
+# Dead code first, so that it blocks no fusion. A batch norm's operands must be constants by then.
+SIMPLIFY = (_DEAD_CODE, _CONSTANTS, _AFFINE)
+"""What a front end runs on a model that it has read."""
+
+FUSE = (
     # Before fuse-quantization, which must see a quantize and a dequantize op meet.
     Pass("label-integers", label_integers),
     Pass("fuse-quantization", fuse_quantization),
-    Pass("drop-dequantized", eliminate_dead_code),
+    _DEAD_CODE,
 )
-"""What a front end runs on a model that it has read."""
+"""What follows, where a pair of quantize and dequantize ops stands for a quantized op."""
+
+NORMALIZE = (_CONSTANTS, _LAYOUT)
+"""What the quantizer runs first."""
+
+CANONICALIZE = (
+    # Before folding, which would take the pieces into their neighbours.
+    Pass("rejoin-activations", rejoin_activations),
+    Pass("drop-normalized-gains", drop_normalized_gains),
+    _DEAD_CODE,
+    Pass("canonicalize", canonicalize),
+    _CONSTANTS,
+    _AFFINE,
+    Pass("fold-gates", fold_gates),
+    _AFFINE,
+)
+"""Brings a float model to the forms that quantize best."""
+
+OPTIMIZE = (
+    Pass("spare-copies", spare_copies),
+    _DEAD_CODE,
+    Pass("spare-reshuffles", spare_reshuffles),
+    _DEAD_CODE,
+    _LAYOUT,
+)
+"""Brings it to those that its chip runs fastest."""
 
 LOWER = (
     # First, so that later passes can take every shape at its word.
-    Pass("fit-shapes", fit_shapes),
+    _SHAPES,
     # While ops are whole: the parts of an expansion have no permuted form.
     Pass("infer-layout", infer_layout_if_needed),
     # Before legalize, since the driver treats an output unlike a transient tensor.
     Pass("bind-state", bind_state),
+    Pass("expand", expand),
+    Pass("early-workarounds", apply_early_workarounds),
     Pass("legalize", legalize),
     # Workarounds match ovxlib's ops. What they build is legalized in turn.
     Pass("op-workarounds", apply_op_workarounds),
     # Last of the rewrites, since they must see each node's final neighbours.
     Pass("pattern-workarounds", apply_pattern_workarounds),
     # Before the checks, so that only what will run can be refused.
-    Pass("drop-dead-code", eliminate_dead_code),
+    _DEAD_CODE,
     Pass("check-limits", check_limits),
     Pass("check-types", check_types),
 )
 """What `compile()` runs on any graph."""
+
+_LISTED = (step.name for step in (*SIMPLIFY, *FUSE, *CANONICALIZE, *OPTIMIZE, *LOWER))
+PASS_NAMES = (*dict.fromkeys(_LISTED), "drop-idle-clips", "equalize")
+"""The last two need samples, so the quantizer makes them."""
 
 
 @dataclass(frozen=True)
@@ -77,11 +118,6 @@ class Location:
 
     value: Value
     perm: Perm
-
-
-def simplify(ir: IR) -> None:
-    with np.errstate(all="ignore"):  # extreme scales overflow
-        run_passes(ir, SIMPLIFY)
 
 
 def lower(graph: Graph, *, skip: Collection[str] = ()) -> Lowered:
@@ -113,7 +149,7 @@ def layout_inference(graph: Graph) -> tuple[Graph, dict[Tensor, Tensor]]:
     counterparts, which may be transposed. `compile()` runs this pass where it is needed.
     """
     ir, copies = IR.from_graph(graph)
-    run_passes(ir, [Pass("fit-shapes", fit_shapes), Pass("infer-layout", infer_layout)])
+    run_passes(ir, [_SHAPES, _LAYOUT])
     final = {old: ir.relocated.get(new, (new, ()))[0] for old, new in copies.items()}
     native = ir.into_graph()
     return native, {old: new for old, new in final.items() if new.graph is native}
@@ -131,12 +167,12 @@ def run_passes(ir: IR, passes: Iterable[Pass], *, dump: bool = True) -> None:
 
 
 def _dumped_passes() -> set[str]:
-    names = [step.name for step in (*SIMPLIFY, *LOWER)]
     chosen = set(os.environ.get("VX_DUMP_IR", "").replace(",", " ").split()) - {"0"}
     if chosen & {"1", "all"}:
-        return set(names)
-    if unknown := sorted(chosen.difference(names)):
+        return set(PASS_NAMES)
+    if unknown := sorted(chosen.difference(PASS_NAMES)):
         raise UnsupportedError(
-            f"VX_DUMP_IR names {unknown[0]!r}, which is no pass; use all, or {', '.join(names)}"
+            f"VX_DUMP_IR names {unknown[0]!r}, which is no pass; use all, or "
+            f"{', '.join(PASS_NAMES)}"
         )
     return chosen

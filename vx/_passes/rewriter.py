@@ -1,17 +1,41 @@
 """The one driver behind every pass that replaces or edits a node at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from vx._core.errors import UnsupportedError, blame
-from vx._core.ir import IR, OpNode
+from vx._core.ir import IR, NodeOf, OpNode
+from vx._core.operation import Operation
+from vx._core.traits import Trait
 
 Rewrite: TypeAlias = Callable[[OpNode], bool]
 """Returns False if it does not match the node. Otherwise it either writes the node's outputs with
 other ops, and the node is erased, or edits the IR around the node. The ops that it applies go in
 front of the node, with the node's origin."""
 
+Rule = TypeVar("Rule", bound=Callable[[NodeOf[Any]], bool])
+Pattern: TypeAlias = Collection[type[Operation] | Trait | str]
+"""The nodes that a rewrite is offered: by their op's class, its traits, or its kind in ovxlib."""
+
 _DEEPEST_EXPANSION = 200
+
+
+def first_match(rules: Sequence[tuple[Pattern, Rewrite]]) -> Rewrite:
+    """One rewrite that tries, in order, the rules whose patterns fit a node."""
+    fitting: dict[type, list[Rewrite]] = {}
+
+    def rewrite(node: OpNode) -> bool:
+        if (cls := type(node.op)) not in fitting:
+            fitting[cls] = [rule for pattern, rule in rules if _fits(pattern, node)]
+        return any(rule(node) for rule in fitting[cls])
+
+    return rewrite
+
+
+def _fits(pattern: Pattern, node: OpNode) -> bool:
+    classes = tuple(each for each in pattern if isinstance(each, type))
+    has_trait = any(each & node.op.traits for each in pattern if isinstance(each, Trait))
+    return has_trait or isinstance(node.op, classes) or node.kind in pattern
 
 
 def apply_rewrites(

@@ -12,18 +12,9 @@ from typing import TypedDict, TypeVar
 
 from vx._core.errors import UnsupportedError, blame
 from vx._core.ir import IR, OpNode
-from vx._core.quantization import QuantType
-from vx._core.spec import TensorSpec
-from vx._npu.predicates import MappedOp
+from vx._npu.predicates import MappedOp, type_name
 
 Item = TypeVar("Item")
-
-_SUFFIXES = {
-    QuantType.ASYMMETRIC: ":asymmetric",
-    QuantType.DYNAMIC_FIXED_POINT: ":fixed_point",
-    QuantType.SYMMETRIC_PER_CHANNEL: ":per_channel",
-    QuantType.ASYMMETRIC_PER_CHANNEL: ":per_channel_with_zero_points",
-}
 
 
 class TypeRule(TypedDict):
@@ -67,10 +58,6 @@ def rule_name(node: MappedOp) -> str:
     """The key of the node's rule. Some kinds are several ops, told apart by a `type` field."""
     form = node.params.get("type")
     return f"{node.kind} {form}" if isinstance(form, str) else node.kind
-
-
-def type_name(spec: TensorSpec) -> str:
-    return spec.datatype.value + (_SUFFIXES[spec.quantization.type] if spec.quantization else "")
 
 
 def at_port(inputs: Sequence[Item], outputs: Sequence[Item], port: str) -> Sequence[Item]:

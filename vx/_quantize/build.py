@@ -6,27 +6,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vx import ops
-from vx._context import Context
+from vx._backend import SIMULATOR
+from vx._context import Context, with_settings
 from vx._core.graph import Graph, carried_state, initial_state, metadata_of, with_metadata
 from vx._core.ir import IR, OpNode
 from vx._core.operation import HostOp, Operation
 from vx._core.spec import TensorSpec, same_encoding
-from vx._core.tensor import Tensor
+from vx._core.tensor import Tensor, computed
+from vx._core.traits import Trait
 from vx._core.types import Array, TensorAttribute
 from vx._npu.predicates import real_range
-from vx._passes.op_traits import LAYERS, clamp_bounds, data_inputs
 from vx._quantize.encodings import FLOATS, Encodings
-from vx._quantize.execute import Batches, computed
+from vx._quantize.execute import Batches
 from vx._quantize.fit import Constant, draft_layer
 from vx._quantize.precision import Precision
 from vx._quantize.ranges import asymmetric, fixed_point, union
 from vx._quantize.traits import shares_encoding
 
-_FLOAT_PARAMETERS = (ops.BatchNorm, ops.InstanceNormalization, ops.LayerNormalization)
-
 
 @dataclass(frozen=True)
-class Job:
+class Problem:
     """What stays the same from one attempt at quantizing a model to the next."""
 
     source: Graph
@@ -39,41 +38,45 @@ class Job:
     context: Context
     """Where the result will."""
 
+    @property
+    def simulator(self) -> Context:
+        return with_settings(self.context, SIMULATOR, self.context.target)
+
 
 class Builder:
     """Gives the graph its final structure and ranges, but weights that are only rounded."""
 
-    def __init__(self, job: Job, encodings: Encodings) -> None:
-        self._job, self._encodings = job, encodings
-        self._ir = IR(job.context)
+    def __init__(self, problem: Problem, encodings: Encodings) -> None:
+        self._problem, self._encodings = problem, encodings
+        self._ir = IR(problem.context)
         self._versions: dict[Tensor, list[Tensor]] = {}
         """For each float tensor, the one that stands for it, and then that one's conversions."""
-        self.twins: dict[OpNode, OpNode] = {}
+        self.counterparts: dict[OpNode, OpNode] = {}
         """The quantized node for each float one, unless a range took its place."""
 
     def build(self) -> Graph:
         self._add_inputs()
         self._add_nodes()
         self._add_outputs()
-        return with_metadata(self._ir.into_graph(), metadata_of(self._job.source))
+        return with_metadata(self._ir.into_graph(), metadata_of(self._problem.model))
 
     def _add_nodes(self) -> None:
-        for node in self._job.model.nodes:
+        for node in self._problem.model.nodes:
             self._add(node)
 
     def _weights(self, layer: OpNode, x: Tensor) -> Sequence[Constant]:
         return [draft_layer(layer, x.spec)]
 
     def _add_inputs(self) -> None:
-        job = self._job
-        for x, given in zip(job.model.inputs, job.source.inputs, strict=True):
-            encoding = self._encodings.of(x) if job.model.consumers(x) else given.spec
+        problem = self._problem
+        for x, given in zip(problem.model.inputs, problem.source.inputs, strict=True):
+            encoding = self._encodings.of(x) if problem.model.consumers(x) else given.spec
             if given.quantization and given.datatype.bits == 8:  # its bytes keep their meaning
                 encoding = given.spec
             spec = replace(encoding, shape=x.shape, attr=TensorAttribute.INPUT)
             self._start(x, self._ir.create_tensor(spec, name=x.name))
-        firsts = initial_state(job.source).items()
-        for x, (given, first) in zip(initial_state(job.model), firsts, strict=True):
+        firsts = initial_state(problem.source).items()
+        for x, (given, first) in zip(initial_state(problem.model), firsts, strict=True):
             data = given.spec.dequantize(first) if x.datatype.is_float else first
             self._start(x, self._ir.create_tensor(x.spec, data, name=x.name))
 
@@ -81,11 +84,11 @@ class Builder:
         self._versions[x] = [new]
 
     def _add_outputs(self) -> None:
-        ir, job = self._ir, self._job
-        for variable, update in carried_state(job.model).items():
+        ir, problem = self._ir, self._problem
+        for variable, update in carried_state(problem.model).items():
             new = self._versions[variable][0]
             ir.carry(new, self._in_encoding(update, new.spec, "state"))
-        for y, given in zip(job.model.outputs, job.source.outputs, strict=True):
+        for y, given in zip(problem.model.outputs, problem.source.outputs, strict=True):
             new = self._versions[y][0]
             if new.spec.attr is not TensorAttribute.TRANSIENT:
                 new = ops.Reshape(new.shape, name=f"copy to {given.name!r}")(new)
@@ -94,7 +97,7 @@ class Builder:
     def _add(self, node: OpNode) -> None:
         precision = self._encodings.precisions[node]
         op, inputs = node.op, self._operands(node, precision)
-        if (bounds := clamp_bounds(node)) and inputs[0].quantization:
+        if (bounds := node.clamp_bounds) and inputs[0].quantization:
             clamp = _needed_clamp(inputs[0].spec, self._encodings.of(node.output), *bounds)
             if clamp is None:
                 self._versions[node.output] = [inputs[0]]
@@ -103,12 +106,11 @@ class Builder:
                 return
             op, inputs = clamp, inputs[:1]
         outputs = [self._create_result(y, self._encodings.of(y)) for y in node.outputs]
-        self.twins[node] = self._apply(op, inputs, outputs, node.origin.layer)
+        self.counterparts[node] = self._apply(op, inputs, outputs, node.origin.layer)
         self._versions |= {y: [new] for y, new in zip(node.outputs, outputs, strict=True)}
 
     def _operands(self, node: OpNode, precision: Precision) -> list[Tensor]:
-        op = node.op
-        is_layer = isinstance(op, LAYERS) and node.output.datatype.is_float
+        is_layer = node.has(Trait.LAYER) and node.output.datatype.is_float
         if is_layer and precision not in FLOATS and not computed(node.inputs[1:]):
             x = self._operand(node, 0, precision)
             constants = self._weights(node, x)
@@ -126,11 +128,9 @@ class Builder:
             encoding = x.spec
         elif isinstance(op, HostOp) and not x.is_const_tensor:
             return self._versions[x][0]
-        elif (isinstance(op, _FLOAT_PARAMETERS) and index) or (
-            isinstance(op, LAYERS) and index > 1
-        ):
+        elif (node.has(Trait.FLOAT_PARAMETERS) and index) or (node.has(Trait.LAYER) and index > 1):
             encoding = FLOATS[Precision.FLOAT32]
-        elif shares_encoding(node) and x in data_inputs(node):
+        elif shares_encoding(node) and x in node.data_inputs:
             encoding = encodings.of(node.output)
         if x.is_const_tensor:
             real = node.ir.data(x)

@@ -11,11 +11,11 @@ from vx import ops
 from vx._context import Context
 from vx._core.errors import GraphError
 from vx._core.ir import IR, OpNode
-from vx._core.tensor import Tensor
+from vx._core.tensor import Tensor, computed
+from vx._core.traits import Trait
 from vx._core.types import Array
-from vx._passes.fold_affine import channel_axis
-from vx._passes.op_traits import LAYERS, clamp_bounds
-from vx._quantize.execute import Batches, computed, walk
+from vx._passes.simplify.fold_affine import channel_axis
+from vx._quantize.execute import Batches, walk
 from vx._quantize.ranges import Histogram
 
 
@@ -78,12 +78,12 @@ def _measure_channels(batch: Array, axis: int) -> Channels:
 
 
 def _record_layer(node: OpNode, live: Batches, found: Calibration) -> None:
-    y, is_layer = node.output, isinstance(node.op, LAYERS)
+    y, is_layer = node.output, node.has(Trait.LAYER)
     if is_layer:
         found.channels[y] = _measure_channels(live[y], channel_axis(node))
     if isinstance(node.op, ops.Conv2d | ops.GroupedConv2d) and node.input(0) in live:
         found.channels[node.input(0)] = _measure_channels(live[node.input(0)], 2)
-    if (is_layer or clamp_bounds(node)) and found.histograms[y].range == (0, 0):
+    if (is_layer or node.clamp_bounds) and found.histograms[y].range == (0, 0):
         source = found.histograms.get(node.input(0))
         if source and source.range != (0, 0):
             found.dead.append(node)

@@ -15,41 +15,21 @@ import numpy as np
 from vx import ops
 from vx._core.errors import GraphError
 from vx._core.ir import IR, OpNode
-from vx._core.operation import HostOp
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
+from vx._core.tensor import Tensor, computed
+from vx._core.traits import Range, Trait
 from vx._core.types import DataType
 from vx._npu.predicates import is_batch_norm, real_range
-from vx._passes.op_traits import clamp_bounds, data_inputs
 from vx._quantize.calibrate import Calibration
-from vx._quantize.execute import computed
 from vx._quantize.precision import Precision
-from vx._quantize.ranges import Histogram, Range, asymmetric, best_range, fixed_point, union
-from vx._quantize.traits import head_of, only_moves, shares_encoding
+from vx._quantize.ranges import Histogram, asymmetric, best_range, fixed_point, union
+from vx._quantize.traits import commutes_with_saturation, head_of, shares_encoding
 
 FLOATS = {
     Precision.FLOAT16: TensorSpec(DataType.FLOAT16),
     Precision.FLOAT32: TensorSpec(DataType.FLOAT32),
 }
-
-_FLAT_BEYOND: dict[type, Range] = {
-    ops.Sigmoid: (-8, 8),
-    ops.Tanh: (-4, 4),
-    ops.Swish: (-10, math.inf),
-    ops.Mish: (-10, math.inf),
-    ops.HardSwish: (-3, math.inf),
-    ops.Gelu: (-4, math.inf),
-}
-# Samples need not hold a confident detection, so these do not go by what was seen. TFLite's kernels
-# take no other scales.
-_FIXED_RESULTS: dict[type, tuple[float, int]] = {
-    ops.Sigmoid: (1 / 256, 0),
-    ops.Softmax: (1 / 256, 0),
-    ops.Tanh: (1 / 128, 128),
-    ops.L2Normalization: (1 / 128, 128),
-}
-_NEED_THEIR_PEAKS = (ops.Softmax, ops.ArgMax, ops.ArgMin, HostOp)
 
 
 @dataclass
@@ -102,7 +82,7 @@ class Encodings:
     def _tied_inputs(self, node: OpNode) -> list[Tensor]:
         if not shares_encoding(node):
             return []
-        floats = (x for x in computed(data_inputs(node)) if x in self._histograms)
+        floats = (x for x in computed(node.data_inputs) if x in self._histograms)
         return [x for x in floats if self.precision_of(x) is self.precisions[node]]
 
     def _record_uses(self) -> None:
@@ -115,7 +95,7 @@ class Encodings:
             if x in interface:
                 group.kept.append(histogram.range)
             for reader in ir.consumers(x):
-                if not (only_moves(reader) and x in self._tied_inputs(reader)):
+                if not (commutes_with_saturation(reader) and x in self._tied_inputs(reader)):
                     _record_read(group, histogram, reader, reader in head)
 
     def _choose(self, leader: Tensor, precision: Precision) -> TensorSpec:
@@ -128,9 +108,13 @@ class Encodings:
             )
         if precision is Precision.INT16:
             return fixed_point(*whole)
-        fixed = {_FIXED_RESULTS.get(type(writer and writer.op)) for writer in group.writers}
-        if len(fixed) == 1 and (result := fixed.pop()):
-            quantization = Quantization.asymmetric(result[0], result[1] + self.byte.limits[0])
+        # Samples need not hold a confident detection, and TFLite's kernels take no other scales.
+        fixed = {writer and writer.op.fixed_range for writer in group.writers}
+        if len(fixed) == 1 and (ends := fixed.pop()):
+            step = (ends[1] - ends[0]) / 256
+            quantization = Quantization.asymmetric(
+                step, round(-ends[0] / step) + self.byte.limits[0]
+            )
             return TensorSpec(self.byte, quantization=quantization)
         span = union([*group.kept, best_range(group.reads)])
         if len(group.writers) == 1 and (writer := next(iter(group.writers))):
@@ -157,16 +141,14 @@ class Encodings:
 def _pads_with_a_value(node: OpNode) -> bool:
     if isinstance(node.op, ops.Pad | ops.PadV2):
         return node.op.const_val != 0
-    return any(x.is_const_tensor for x in data_inputs(node))
+    return any(x.is_const_tensor for x in node.data_inputs)
 
 
 def _record_read(group: _Group, histogram: Histogram, reader: OpNode, is_in_head: bool) -> None:
-    flat = _FLAT_BEYOND.get(type(reader.op))
+    flat = reader.op.flat_beyond
     if is_in_head and flat and isinstance(reader.op, ops.Sigmoid):
         group.kept.append(flat)
-    elif (is_in_head and not flat) or isinstance(reader.op, _NEED_THEIR_PEAKS):
+    elif (is_in_head and not flat) or reader.has(Trait.NEEDS_PEAKS):
         group.kept.append(histogram.range)  # in a result, the rare large values are the answer
     else:
-        group.reads.append(
-            histogram.clipped(*flat or clamp_bounds(reader) or (-math.inf, math.inf))
-        )
+        group.reads.append(histogram.clipped(*flat or reader.clamp_bounds or (-math.inf, math.inf)))

@@ -11,12 +11,13 @@ from itertools import product
 import numpy as np
 
 from vx import ops
+from vx._backend import options_of
 from vx._core.ir import IR, OpNode
+from vx._core.tensor import computed
+from vx._core.traits import Trait
 from vx._core.types import Array
 from vx._quantize.calibrate import Calibration, Channels
-from vx._quantize.execute import computed
 from vx._quantize.patches import count_groups
-from vx.ops._enums import PoolType
 
 _CONVOLUTIONS = (ops.Conv2d, ops.GroupedConv2d)
 _SLOPED = (ops.LeakyRelu, ops.Prelu)
@@ -26,9 +27,10 @@ _LEAST_GAIN = 1.25
 _PEAK_WIDTH = 4  # values around a peak that saturate with it
 
 
-def equalize(ir: IR, calibration: Calibration, weights_share_a_scale: bool) -> bool:
-    """Rescale the channels of each pair of layers that gains by it. Return whether any did."""
-    channels, changed = dict(calibration.channels), False
+def equalize(ir: IR, calibration: Calibration) -> None:
+    """Rescale the channels of each pair of layers that gains by it."""
+    channels = dict(calibration.channels)
+    weights_share_a_scale = not options_of(ir).target.per_channel_on_core
     for first in ir.nodes:
         if not _is_plain_convolution(first) or not (chain := _chain_after(first)):
             continue
@@ -47,8 +49,6 @@ def equalize(ir: IR, calibration: Calibration, weights_share_a_scale: bool) -> b
         if (factors != 1).any():
             _rescale(first, second, factors.astype(np.float32))
             channels[second.input(0)] = between.divided(np.where(factors, factors, np.inf))
-            changed = True
-    return changed
 
 
 def _is_plain_convolution(node: OpNode) -> bool:
@@ -81,9 +81,7 @@ def _passes_gains(node: OpNode) -> bool:
         limits, source = node.ir.data(limit), node.ir.producer(x)
         is_rectified = source is not None and isinstance(source.op, ops.Relu)
         return bool(limits.min() > 0 or (is_rectified and limits.min() == 0 < limits.max()))
-    if isinstance(op, ops.Pool2d):
-        return op.type is PoolType.MAX
-    return isinstance(op, (ops.Relu, *_SLOPED)) and len(computed(node.inputs)) == 1
+    return node.has(Trait.PASSES_GAINS) and len(computed(node.inputs)) == 1
 
 
 def _grouped(layer: OpNode) -> Array:

@@ -10,7 +10,7 @@ from vx import ops
 from vx._context import Context
 from vx._core.ir import IR, OpNode
 from vx._core.quantization import Quantization
-from vx._core.tensor import Tensor
+from vx._core.tensor import Tensor, computed
 from vx._core.types import Array, DataType, TensorAttribute
 
 Batches: TypeAlias = dict[Tensor, Array]
@@ -69,11 +69,6 @@ class Isolated:
             replace(spec, datatype=DataType.INT8, quantization=shifted)
         )
         return ops.DataConvert()(given, out=spec.as_transient_spec())
-
-
-def computed(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Each of those that are neither constant nor omitted, once."""
-    return [x for x in dict.fromkeys(tensors) if not (x.is_const_tensor or x.is_placeholder)]
 
 
 def count_of(batches: Batches) -> int:

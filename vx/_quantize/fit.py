@@ -17,11 +17,11 @@ from vx._core.ir import OpNode
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.types import Array, DataType
-from vx._passes.fold_affine import channel_axis, kernel_channel_axis
+from vx._passes.simplify.fold_affine import channel_axis, kernel_channel_axis
 from vx._quantize.patches import Moments, count_groups, measure_moments
 from vx._quantize.ranges import asymmetric, fixed_point
 from vx._quantize.rounding import Grid, Rounder
-from vx.ops._layer_types import bias_spec
+from vx.ops._weighted import bias_spec
 
 Constant = tuple[TensorSpec, Array]
 

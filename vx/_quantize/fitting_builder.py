@@ -4,24 +4,24 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from vx._context import Context
 from vx._core.ir import OpNode
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
-from vx._quantize.build import Builder, Job
+from vx._core.tensor import Tensor, computed
+from vx._quantize.build import Builder, Problem
 from vx._quantize.encodings import Encodings
-from vx._quantize.execute import Batches, Isolated, computed, count_of, last_uses, walk
+from vx._quantize.execute import Batches, Isolated, count_of, last_uses, walk
 from vx._quantize.fit import Constant, fit_layer
-from vx._quantize.sums import Placement, place_sums
+from vx._quantize.sums import SumRoute, route_sums
 
 
 class FittingBuilder(Builder):
-    def __init__(self, job: Job, encodings: Encodings, advance: Callable[[], object]) -> None:
-        super().__init__(job, encodings)
-        draft = Builder(job, encodings)
-        self._placements = place_sums(draft.build(), draft.twins)
+    def __init__(
+        self, problem: Problem, encodings: Encodings, advance: Callable[[], object]
+    ) -> None:
+        super().__init__(problem, encodings)
+        draft = Builder(problem, encodings)
+        self._routes = route_sums(draft.build(), draft.counterparts)
         self._advance = advance
-        self._simulator = Context("sim", job.context.target, per_channel=job.context.per_channel)
         self._floats: Batches = {}
         self._held: dict[OpNode | None, Batches] = {}
         """The inputs of each layer that will run again, together with a sum."""
@@ -29,18 +29,18 @@ class FittingBuilder(Builder):
         """The new graph's tensors on the samples. At the end, its outputs are left."""
 
     def _add_nodes(self) -> None:
-        job, dying = self._job, last_uses(self._job.model)
-        for x, batch in job.feeds.items():
+        problem, dying = self._problem, last_uses(self._problem.model)
+        for x, batch in problem.feeds.items():
             (new,) = self._versions[x]
             is_real = x.datatype.is_float
             self.live[new] = np.stack([new.spec.quantize(a) for a in batch]) if is_real else batch
-        hosts = {placement.inside for placement in self._placements.values()}
-        for node, self._floats in walk(job.model, job.feeds, job.reference):
+        hosts = {route.inside for route in self._routes.values()}
+        for node, self._floats in walk(problem.model, problem.feeds, problem.reference):
             self._add(node)
-            if twin := self.twins.get(node):
-                self._simulate(twin, self._placements.get(node, Placement()))
+            if counterpart := self.counterparts.get(node):
+                self._simulate(counterpart, self._routes.get(node, SumRoute()))
                 if node in hosts:
-                    self._held[node] = {x: self.live[x] for x in computed(twin.inputs)}
+                    self._held[node] = {x: self.live[x] for x in computed(counterpart.inputs)}
             for x in dying[node]:
                 del self._versions[x]
             needed = {new for versions in self._versions.values() for new in versions}
@@ -53,11 +53,11 @@ class FittingBuilder(Builder):
     def _in_encoding(self, x: Tensor, encoding: TensorSpec, layer: str) -> Tensor:
         version = super()._in_encoding(x, encoding, layer)
         if version not in self.live and (conversion := self._ir.producer(version)):
-            self._simulate(conversion, Placement())
+            self._simulate(conversion, SumRoute())
         return version
 
-    def _simulate(self, node: OpNode, placement: Placement) -> None:
-        nodes = [self.twins[placement.inside], node] if placement.inside else [node]
-        run = Isolated(nodes, self._simulator, virtual=placement.as_convolution)
-        inputs = self.live | self._held.pop(placement.inside, {})
-        self.live |= run(inputs, count_of(self._job.feeds))
+    def _simulate(self, node: OpNode, route: SumRoute) -> None:
+        nodes = [self.counterparts[route.inside], node] if route.inside else [node]
+        run = Isolated(nodes, self._problem.simulator, virtual=route.as_convolution)
+        inputs = self.live | self._held.pop(route.inside, {})
+        self.live |= run(inputs, count_of(self._problem.feeds))

@@ -5,15 +5,14 @@ import enum
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from vx import ops
 from vx._core.errors import UnsupportedError
 from vx._core.ir import IR, OpNode
 from vx._core.operation import HostOp
-from vx._core.tensor import Tensor
-from vx._passes.op_traits import LAYERS
+from vx._core.tensor import Tensor, computed
+from vx._core.traits import Trait
+from vx._npu.work import count_macs
 from vx._quantize.calibrate import Calibration
-from vx._quantize.execute import computed
-from vx._quantize.traits import count_macs, head_of, only_moves, shares_encoding
+from vx._quantize.traits import commutes_with_saturation, head_of, shares_encoding
 
 
 class Precision(enum.IntEnum):
@@ -30,17 +29,6 @@ _BY_NAME = {
     "float16": Precision.FLOAT16,
     "float32": Precision.FLOAT32,
 }
-_PRODUCTS = (*LAYERS, ops.Matmul)
-_ARITHMETIC = (ops.Add, ops.Sub, ops.Multiply)
-_SUIT_8_BITS = (
-    *_ARITHMETIC,
-    *(ops.AddN, ops.Minimum, ops.Maximum, ops.Abs, ops.Neg, ops.Linear),
-    *(ops.Relu, ops.Relu1, ops.Relu6, ops.Clip, ops.LeakyRelu, ops.Prelu, ops.Elu, ops.Mish),
-    *(ops.Sigmoid, ops.HardSigmoid, ops.Tanh, ops.Swish, ops.HardSwish, ops.Gelu, ops.Softmax),
-    *(ops.ReduceMean, ops.ReduceSum, ops.ArgMax, ops.ArgMin),
-    *(ops.BatchNorm, ops.InstanceNormalization, ops.LayerNormalization, ops.L2Normalization),
-)
-"""Besides products and moves. Others, such as Exp and Rsqrt, span too many octaves."""
 
 _UNEVEN_PARTS = 8
 _UNEVEN_CHANNELS = 64
@@ -52,7 +40,7 @@ def has_8_bit_form(node: OpNode) -> bool:
     """Whether the quantizer gives it one, if its inputs allow."""
     if not any(x.datatype.is_float for x in node.inputs if not x.is_placeholder):
         return False
-    return isinstance(node.op, (*_PRODUCTS, *_SUIT_8_BITS)) or shares_encoding(node)
+    return node.has(Trait.PRODUCT | Trait.SUITS_8_BITS) or shares_encoding(node)
 
 
 def assign(ir: IR, chosen: Mapping[OpNode, Precision]) -> dict[OpNode | Tensor, Precision]:
@@ -74,7 +62,7 @@ def assign(ir: IR, chosen: Mapping[OpNode, Precision]) -> dict[OpNode | Tensor, 
         elif shares_encoding(node) or not node.output.datatype.is_float:
             found[node] = widest
         else:
-            stays = widest is Precision.FLOAT32 and not isinstance(node.op, _PRODUCTS)
+            stays = widest is Precision.FLOAT32 and not node.has(Trait.PRODUCT)
             found[node] = Precision.FLOAT32 if stays else Precision.BYTE
     return found
 
@@ -103,7 +91,7 @@ def protect_outputs(ir: IR, calibration: Calibration) -> dict[OpNode, tuple[Prec
         return high - low
 
     def is_handed_out(x: Tensor) -> bool:
-        readers = [node for node in ir.consumers(x) if only_moves(node)]
+        readers = [node for node in ir.consumers(x) if commutes_with_saturation(node)]
         is_read_by_host = any(isinstance(node.op, HostOp) for node in ir.consumers(x))
         return x in interface or is_read_by_host or any(is_handed_out(n.output) for n in readers)
 
@@ -111,12 +99,12 @@ def protect_outputs(ir: IR, calibration: Calibration) -> dict[OpNode, tuple[Prec
         y = node.output
         if y not in calibration.histograms:
             continue
-        if isinstance(node.op, ops.Concat | ops.Stack) and is_handed_out(y):
+        if node.has(Trait.JOINS) and is_handed_out(y):
             if any(span(x) * _UNEVEN_PARTS < span(y) for x in computed(node.inputs)):
                 found[node] = Precision.FLOAT32, "it joins parts of very different sizes"
-        elif isinstance(node.op, _ARITHMETIC) and _places_boxes(node):
+        elif node.has(Trait.ARITHMETIC) and _places_boxes(node):
             found[node] = Precision.FLOAT32, "it places small offsets on a large grid"
-        elif isinstance(node.op, LAYERS) and is_handed_out(y):
+        elif node.has(Trait.LAYER) and is_handed_out(y):
             peaks = calibration.channels[y].peaks
             if (peaks[peaks > 0] * _UNEVEN_CHANNELS < peaks.max()).any():
                 is_cheap = count_macs(node) <= _CHEAP_SHARE * total

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from vx._core.quantization import Quantization, finest_int16
 from vx._core.spec import TensorSpec
+from vx._core.traits import Range
 from vx._core.types import Array, DataType
-
-Range: TypeAlias = tuple[float, float]
 
 # A value's bin is the top of its float32 bits, so the bins need no range in advance.
 _DROPPED_BITS = 18

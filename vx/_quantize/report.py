@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from vx import ops
+from vx._analysis.fidelity.verdict import Fidelity
 from vx._core.graph import Graph
 from vx._core.ir import IR, OpNode
 from vx._core.operation import HostOp
-from vx._quantize.build import Job
+from vx._npu.work import count_macs
+from vx._quantize.build import Problem
 from vx._quantize.calibrate import Calibration
 from vx._quantize.execute import count_of
 from vx._quantize.precision import has_8_bit_form
-from vx._quantize.traits import count_macs
-from vx._tools.fidelity import Fidelity
 
 _MOST_NAMED = 3
 _INT16_WORK = 4  # the core multiplies 16 bits by 16 as four products of 8 by 8
@@ -40,7 +40,7 @@ class Report(Fidelity):
 def make_report(
     graph: Graph,
     fidelity: Fidelity,
-    job: Job,
+    problem: Problem,
     calibration: Calibration,
     protected: Mapping[OpNode, str],
     raised: Sequence[OpNode],
@@ -55,7 +55,7 @@ def make_report(
         f"stays above 8 bits: {why}."
         for why in dict.fromkeys(protected.values())
     ]
-    if unfit := [node.origin for node in job.model.nodes if _stays_in_float(node)]:
+    if unfit := [node.origin for node in problem.model.nodes if _stays_in_float(node)]:
         notes.append(
             f"With no useful 8-bit form, {_list(unfit)} stays in float32 on the shader cores, as "
             "do the ops from there to the next layer."
@@ -70,7 +70,7 @@ def make_report(
     return {
         **fidelity,
         "notes": [*fidelity["notes"], *notes],
-        "fitted_samples": count_of(job.feeds),
+        "fitted_samples": count_of(problem.feeds),
         "inputs": [
             Input(
                 name=x.name, type=x.datatype.value, scale=x.spec.scale, zero_point=x.spec.zero_point

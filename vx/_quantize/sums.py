@@ -19,14 +19,14 @@ from vx._passes.pipeline import trace
 from vx._passes.segments import Segment, split
 
 
-class Placement(NamedTuple):
+class SumRoute(NamedTuple):
     as_convolution: bool = False
     inside: OpNode | None = None
     """The float model's layer whose job takes the sum in."""
 
 
-def place_sums(draft: Graph, twins: Mapping[OpNode, OpNode]) -> dict[OpNode, Placement]:
-    """For the float model's sums. `twins` leads from its nodes to those of `draft`."""
+def route_sums(draft: Graph, counterparts: Mapping[OpNode, OpNode]) -> dict[OpNode, SumRoute]:
+    """For the float model's sums. `counterparts` leads from its nodes to those of `draft`."""
     lowered, locations = trace(draft)
     segments = [part for part in split(lowered.program) if isinstance(part, Segment)]
     jobs: dict[Value, Job] = {}
@@ -35,16 +35,14 @@ def place_sums(draft: Graph, twins: Mapping[OpNode, OpNode]) -> dict[OpNode, Pla
         for each in schedule(segment.program, options_of(draft).target).jobs:
             jobs |= {outer.get(y, y): each for part in each.nodes for y in part.outputs if y}
     job_of = {
-        node: jobs.get(locations[twin.output].value)
-        for node, twin in twins.items()
-        if twin.output in locations
+        node: jobs.get(locations[counterpart.output].value)
+        for node, counterpart in counterparts.items()
+        if counterpart.output in locations
     }
-    placements = {}
+    routes = {}
     for node, job in job_of.items():
         if job and node.kind in SUMS:
             sources = filter(None, map(node.ir.producer, node.inputs))
             inside = next((layer for layer in sources if job_of.get(layer) is job), None)
-            placements[node] = Placement(
-                job.as_convolution, inside if job.epilogue.residual else None
-            )
-    return placements
+            routes[node] = SumRoute(job.as_convolution, inside if job.epilogue.residual else None)
+    return routes

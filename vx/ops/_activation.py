@@ -1,41 +1,48 @@
 """Activation functions."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
 from vx._core.operation import CompositeOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec, is_per_channel
+from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import DataType, Perm, Shape
+from vx._core.traits import Range, Trait
+from vx._core.types import Perm, Shape
 from vx.ops._checks import require, resolve_axis
-from vx.ops._convert import DataConvert
-from vx.ops._pointwise import Pointwise, Unary, require_numbers
-from vx.ops._retyping import reshaped, to_float32
+from vx.ops._pointwise import Activation, Pointwise, Unary, require_numbers
 
 
-class Relu(Unary):
+class Relu(Activation):
     """`max(x, 0)`."""
 
     kind = "RELU"
     keeps_scale = True
+    traits = Trait.PASSES_GAINS
+
+    def clamp_bounds(self, *inputs: Tensor) -> Range:
+        return 0, math.inf
 
 
-class Relu1(Unary):
+class Relu1(Activation):
     """`clip(x, -1, 1)`."""
 
     kind = "RELU1"
     keeps_scale = True
 
 
-class Relu6(Unary):
+class Relu6(Activation):
     """`clip(x, 0, 6)`. On quantized data the NPU interpolates a table, so it may miss a step."""
 
     kind = "RELU6"
     keeps_scale = True
 
+    def clamp_bounds(self, *inputs: Tensor) -> Range:
+        return 0, 6
 
-class Clip(Unary):
+
+class Clip(Activation):
     """`x`, held between `min` and `max`.
 
     On quantized data the NPU interpolates a table, so near a bound it may miss by a step of `x`.
@@ -54,11 +61,15 @@ class Clip(Unary):
     def nn_param(self) -> Params:
         return {"min": self.min, "max": self.max}
 
+    def clamp_bounds(self, *inputs: Tensor) -> Range:
+        return self.min, self.max
 
-class LeakyRelu(Unary):
+
+class LeakyRelu(Activation):
     """`x` where it is positive, and `alpha * x` elsewhere."""
 
     kind, member = "LEAKY_RELU", "activation"
+    traits = Trait.PASSES_GAINS
 
     alpha: float
 
@@ -74,6 +85,7 @@ class Prelu(Pointwise):
     """
 
     kind, member = "PRELU", "prelu"
+    traits = Trait.SUITS_8_BITS | Trait.PASSES_GAINS
 
     axis: int
 
@@ -94,21 +106,6 @@ class Prelu(Pointwise):
         # Layout inference lines `alpha` up at axis 0.
         return self if self.axis == 0 else None
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x, alpha), (y,) = inputs, outputs
-        shape = slope_shape(self, x.spec, alpha.spec)
-        if is_per_channel(alpha.spec):
-            Prelu(0)(x, reshaped(alpha, shape), out=y)
-        elif self.axis != 0 or alpha.shape != shape:
-            return False  # prelu-axis comes first
-        elif x.datatype is DataType.FLOAT32 and alpha.datatype is not x.datatype:
-            self(x, to_float32(alpha), out=y)
-        elif alpha.datatype not in (x.datatype, DataType.FLOAT16):
-            self(x, DataConvert()(alpha, out=TensorSpec(DataType.FLOAT16)), out=y)
-        else:
-            return False
-        return True
-
 
 def slope_shape(op: Prelu, x: TensorSpec, alpha: TensorSpec) -> Shape:
     """The shape in which the driver must get `alpha`: one axis for each of `x`, or one value."""
@@ -121,7 +118,7 @@ def _aligned_shape(op: Prelu, x: TensorSpec, alpha: TensorSpec) -> Shape:
     return shape + (1,) * (x.rank - len(shape))
 
 
-class Linear(Unary):
+class Linear(Activation):
     """`a * x + b`."""
 
     kind, member = "LINEAR", "linear"
@@ -148,13 +145,14 @@ class Dropout(CompositeOp):
         Linear(self.ratio)(*inputs, out=outputs[0])
 
 
-class Sigmoid(Unary):
+class Sigmoid(Activation):
     """`1 / (1 + exp(-x))`."""
 
     kind = "SIGMOID"
+    flat_beyond, fixed_range = (-8, 8), (0, 1)
 
 
-class HardSigmoid(Unary):
+class HardSigmoid(Activation):
     """`clip(alpha * x + beta, 0, 1)`."""
 
     kind, member = "HARD_SIGMOID", "hard_sigmoid"
@@ -166,28 +164,31 @@ class HardSigmoid(Unary):
         return {"alpha": self.alpha, "beta": self.beta}
 
 
-class Tanh(Unary):
+class Tanh(Activation):
     """The hyperbolic tangent of `x`."""
 
     kind, member = "TANH", "tanh"
+    flat_beyond, fixed_range = (-4, 4), (-1, 1)
 
     def nn_param(self) -> Params:
         return {"scale_a": 1.0, "scale_b": 1.0}
 
 
-class Swish(Unary):
+class Swish(Activation):
     """`x * sigmoid(x)`, also called SiLU."""
 
     kind, member = "SWISH", "swish"
+    flat_beyond = (-10, math.inf)
 
     def nn_param(self) -> Params:
         return {"type": "VSI_NN_SWISH", "beta": 1.0}
 
 
-class HardSwish(Unary):
+class HardSwish(Activation):
     """`x * clip(x + 3, 0, 6) / 6`."""
 
     kind, member = "SWISH", "swish"
+    flat_beyond = (-3, math.inf)
 
     def nn_param(self) -> Params:
         return {"type": "VSI_NN_HSWISH", "beta": 1.0}
@@ -205,16 +206,18 @@ class SoftSign(Unary):
     kind = "SOFTSIGN"
 
 
-class Mish(Unary):
+class Mish(Activation):
     """`x * tanh(log(1 + exp(x)))`."""
 
     kind = "MISH"
+    flat_beyond = (-10, math.inf)
 
 
-class Gelu(Unary):
+class Gelu(Activation):
     """`x * (1 + erf(x / sqrt(2))) / 2`, or with `approximate` the usual form in `tanh`."""
 
     kind, member = "GELU", "gelu"
+    flat_beyond = (-4, math.inf)
 
     approximate: bool = True
 
@@ -222,7 +225,7 @@ class Gelu(Unary):
         return {"approximate": self.approximate}
 
 
-class Elu(Unary):
+class Elu(Activation):
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
 
     kind, member = "ELU", "elu"

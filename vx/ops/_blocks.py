@@ -6,23 +6,16 @@ from typing import Self
 
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import DataLayout, Perm, Shape
 from vx.ops._checks import require, require_rank, require_sizes, resolve_axis
 from vx.ops._enums import DepthToSpaceMode
 from vx.ops._moving import (
     Move,
-    refuse_oversized,
 )
 
 
-class _Blocks(Move):
-    def _legalize_form(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
-        refuse_oversized(*inputs, y)
-        return False
-
-
-class DepthToSpace(_Blocks):
+class DepthToSpace(Move):
     """Spread channels over square blocks: (W, H, C, N) becomes (W * b, H * b, C / b², N).
 
     In mode DCR the channels of one output pixel lie together in the input, as in TensorFlow.
@@ -30,6 +23,7 @@ class DepthToSpace(_Blocks):
     """
 
     kind, member = "DEPTH2SPACE", "depth2space"
+    traits = Trait.SELECTS
 
     block_size: int
     layout: DataLayout = DataLayout.WHCN
@@ -46,13 +40,14 @@ class DepthToSpace(_Blocks):
         return {"block_size": self.block_size, "mode": self.mode.value}
 
 
-class SpaceToDepth(_Blocks):
+class SpaceToDepth(Move):
     """Fold blocks into channels: (W, H, C, N) becomes (W / bw, H / bh, C * bw * bh, N).
 
     `block_size` is (bw, bh). It undoes `DepthToSpace` in mode DCR.
     """
 
     kind, member = "SPACE2DEPTH", "space2depth"
+    traits = Trait.SELECTS
 
     block_size: Sequence[int]
     layout: DataLayout = DataLayout.WHCN
@@ -68,7 +63,7 @@ class SpaceToDepth(_Blocks):
         return {"block_size": self.block_size}
 
 
-class Reorg(_Blocks):
+class Reorg(Move):
     """YOLOv2's layer: (W, H, C, N) becomes (W / s, H / s, C * s², N), for the `stride` s.
 
     The elements come in Darknet's order, which is not `SpaceToDepth`'s. s² must divide C.
@@ -88,13 +83,14 @@ class Reorg(_Blocks):
         return {"stride": self.stride}
 
 
-class Space2Batch(_Blocks):
+class Space2Batch(Move):
     """Pad an image (W, H, C, N) with zeros, and make one image of each position in a block.
 
     `block_size` is (width, height) and `pad` is (left, right, top, bottom).
     """
 
     kind, member = "SPACE2BATCH", "space2batch"
+    traits = Trait.PADS
 
     block_size: Sequence[int]
     pad: Sequence[int]
@@ -113,13 +109,14 @@ class Space2Batch(_Blocks):
         return {"block_size": self.block_size, "block_size_num": 2, "pad": self.pad}
 
 
-class Batch2Space(_Blocks):
+class Batch2Space(Move):
     """Interleave the images of a batch (W, H, C, N), then crop: the inverse of `Space2Batch`.
 
     `block_size` is (width, height) and `crop` is (left, right, top, bottom).
     """
 
     kind, member = "BATCH2SPACE", "batch2space"
+    traits = Trait.PADS
 
     block_size: Sequence[int]
     crop: Sequence[int]
@@ -141,6 +138,7 @@ class ShuffleChannel(Move):
     """Cut axis `index_axis` into `num_groups` groups, and take one element from each in turn."""
 
     kind, member = "SHUFFLECHANNEL", "shufflechannel"
+    traits = Trait.SELECTS
 
     num_groups: int
     index_axis: int

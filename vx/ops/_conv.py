@@ -1,18 +1,16 @@
 """Convolutions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
-from vx._core.types import Array, DataLayout, Shape
+from vx._core.traits import Trait
+from vx._core.types import DataLayout, Shape
 from vx.ops._checks import require, require_rank
 from vx.ops._enums import PadType
-from vx.ops._layer_types import rewrite_layer
 from vx.ops._one_row import OneRowConvolution, row_pad
-from vx.ops._weighted import block_diagonal, check_weights, dilated, rearrange_weights
+from vx.ops._weighted import check_weights
 from vx.ops._window import Window, slide
 
 
@@ -26,6 +24,7 @@ class Conv2d(DirectMapOp):
     """
 
     kind, member = "CONV2D", "conv2d"
+    traits = Trait.LAYER | Trait.PRODUCT
 
     padding: PadType = PadType.AUTO
     stride: Sequence[int] = (1, 1)
@@ -42,9 +41,6 @@ class Conv2d(DirectMapOp):
         require_rank("kernel", kernel, 4, "(W, H, Ic, Oc)")
         channels = _output_channels(x, kernel, bias, self.multiplier)
         return (*self.window(x, kernel).output, channels, x.shape[3])
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2])
 
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {**self.window(x, kernel).params, "group": 1, "multiplier": self.multiplier}
@@ -87,6 +83,7 @@ class Conv3d(DirectMapOp):
     """
 
     kind, member = "CONV3D", "conv3d"
+    traits = Trait.LAYER | Trait.PRODUCT
 
     padding: PadType = PadType.AUTO
     stride: Sequence[int] = (1, 1, 1)
@@ -103,21 +100,6 @@ class Conv3d(DirectMapOp):
         require_rank("kernel", kernel, 5, "(W, H, D, Ic, Oc)")
         channels = _output_channels(x, kernel, bias, self.multiplier)
         return (*self.window(x, kernel).output, channels, x.shape[4])
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        x, kernel, *bias = inputs
-        if not self.multiplier and max(self.dilation) <= 1:
-            return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[3])
-
-        def in_full(steps: Array) -> Array:
-            if self.multiplier:
-                steps = block_diagonal(steps.swapaxes(0, 1), groups=x.shape[3])
-            return dilated(steps, self.dilation)
-
-        # ovxlib has only the plain form.
-        full = rearrange_weights(kernel, in_full, 4, "for a dilated or depthwise Conv3d")
-        replace(self, dilation=(1, 1, 1), multiplier=0)(x, full, *bias, out=outputs[0])
-        return True
 
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {**self.window(x, kernel).params, "weights": kernel.shape[4]}

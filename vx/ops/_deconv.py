@@ -1,19 +1,17 @@
 """Transposed convolutions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import DirectMapOp, NativeForm
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel
-from vx._core.tensor import Tensor
-from vx._core.types import Array, DataLayout, DataType, Shape
+from vx._core.traits import Trait
+from vx._core.types import DataLayout, Shape
 from vx.ops._checks import require, require_rank, require_sizes
 from vx.ops._enums import PadType
-from vx.ops._layer_types import rewrite_layer
 from vx.ops._one_row import OneRowConvolution, row_pad
-from vx.ops._weighted import block_diagonal, check_weights, rearrange_weights
+from vx.ops._weighted import check_weights
 from vx.ops._window import require_addressable
 
 
@@ -30,6 +28,7 @@ class DeConv2d(DirectMapOp):
     """
 
     kind, member = "DECONVOLUTION", "deconv"
+    traits = Trait.LAYER | Trait.PRODUCT
 
     oc_count: int = 0
     pad_type: PadType = PadType.AUTO
@@ -62,7 +61,7 @@ class DeConv2d(DirectMapOp):
             f"the kernel's Ic is {kernel.shape[2]}, but 'x' has {depth} channels; "
             "give (W, H, Ic, Oc / group), or check the kernel's layout",
         )
-        channel_dim = 2 if _is_depthwise(self, kernel) else 3
+        channel_dim = 2 if is_depthwise(self, kernel) else 3
         require(
             self.group == 1 or channel_dim == 2 or not is_per_channel(kernel),
             "with these groups no axis of the kernel lists the output channels; use one scale",
@@ -78,24 +77,6 @@ class DeConv2d(DirectMapOp):
         require_addressable("the width or height", width, height, *x.shape[:2])
         return (width, height, channels, x.shape[3])
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        x, kernel, *bias = inputs
-        if (
-            is_float16_depthwise(self, inputs)
-            or changes_type(x, outputs[0])
-            or is_int16_batch(inputs)
-        ):
-            return False  # their workarounds come first, and need the weights and bias as given
-        if self.group == 1 or _is_depthwise(self, kernel.spec):
-            return rewrite_layer(self, inputs, outputs, channels=outputs[0].shape[2])
-
-        def in_full(steps: Array) -> Array:
-            return block_diagonal(steps.swapaxes(0, 1), self.group).swapaxes(0, 1)
-
-        full = rearrange_weights(kernel, in_full, 3, "for these groups")
-        replace(self, group=1)(x, full, *bias, out=outputs[0])
-        return True
-
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {
             "ksize": kernel.shape[:2],
@@ -107,24 +88,8 @@ class DeConv2d(DirectMapOp):
         }
 
 
-def _is_depthwise(op: DeConv2d, kernel: TensorSpec) -> bool:
+def is_depthwise(op: DeConv2d, kernel: TensorSpec) -> bool:
     return op.group > 1 and kernel.shape[2:] == (op.group, 1)
-
-
-def is_float16_depthwise(op: DeConv2d, inputs: Sequence[Tensor]) -> bool:
-    return _is_depthwise(op, inputs[1].spec) and inputs[0].datatype is DataType.FLOAT16
-
-
-def changes_type(x: Tensor, y: Tensor) -> bool:
-    """Whether the types differ, other than as int8 and uint8."""
-    types = {x.datatype, y.datatype}
-    return len(types) > 1 and types != {DataType.INT8, DataType.UINT8}
-
-
-def is_int16_batch(inputs: Sequence[Tensor]) -> bool:
-    """Whether several int16 images meet a per-channel kernel."""
-    x, kernel, *_ = inputs
-    return x.datatype is DataType.INT16 and is_per_channel(kernel.spec) and x.shape[3] > 1
 
 
 class DeConv1d(OneRowConvolution):

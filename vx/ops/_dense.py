@@ -1,18 +1,14 @@
 """Products of matrices."""
 
 import math
-from collections.abc import Sequence
 
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec, is_per_channel
-from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import Shape
 from vx.ops._checks import broadcast_shape, require, require_rank, resolve_axis
-from vx.ops._layer_types import rewrite_layer
-from vx.ops._retyping import reshaped, through_float32
-from vx.ops._shape import Reshape, Transpose, reshaped_result
-from vx.ops._weighted import check_weights, rearrange_weights
+from vx.ops._weighted import check_weights
 from vx.ops._window import require_addressable
 
 
@@ -25,6 +21,7 @@ class FullyConnected(DirectMapOp):
     """
 
     kind, member = "FCL2", "fcl"
+    traits = Trait.LAYER | Trait.PRODUCT
 
     axis: int = 0
     weights: int = 0
@@ -42,17 +39,6 @@ class FullyConnected(DirectMapOp):
         require_addressable("Oc", channels)
         return (channels, *x.shape[split:])
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        x, kernel, *bias = inputs
-        features, channels = kernel.shape
-        rows = x.spec.size // features
-        if (x.shape, self.axis, outputs[0].spec.rank) == ((features, rows), 0, 2):
-            return rewrite_layer(self, inputs, outputs, channels)
-        # At other ranks the driver's idea of the batch depends on whether the kernel is constant.
-        with reshaped_result(outputs[0], (channels, rows)) as flat:
-            FullyConnected()(Reshape((features, rows))(x), kernel, *bias, out=flat)
-        return True
-
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {"axis": 0, "weights": kernel.shape[1]}
 
@@ -67,6 +53,7 @@ class Matmul(DirectMapOp):
     """
 
     kind, member = "MATRIXMUL", "matrixmul"
+    traits = Trait.PRODUCT
 
     transpose_a: bool = False
     transpose_b: bool = False
@@ -88,41 +75,21 @@ class Matmul(DirectMapOp):
         )
         if is_per_channel(a) or is_per_channel(b):
             require(b.rank == 2, "only a matrix 'b' may be quantized per channel; use one scale")
-            check_weights(a, b, None, columns, channel_dim=int(self._swaps[1]))
+            check_weights(a, b, None, columns, channel_dim=int(self.swaps[1]))
         outer = broadcast_shape(*(TensorSpec(x.datatype, (1, 1, *x.shape[2:])) for x in (a, b)))
         return (*[columns] * (b.rank > 1), *[rows] * (a.rank > 1), *outer[2:])
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (a, b), (y,), (swap_a, swap_b) = inputs, outputs, self._swaps
-        as_layer = b.spec.rank == 2 and (b.is_const_tensor or is_per_channel(b.spec))
-        as_layer &= all(x.datatype.is_float or x.datatype.bits <= 16 for x in inputs)
-        if swap_a and (swap_b or as_layer):  # ovxlib transposes one input at most
-            turned = Transpose((1, 0, *range(2, a.spec.rank)))(a)
-            Matmul(transpose_b=swap_b)(turned, b, out=y)
-        elif as_layer:  # which runs on the convolution core, and not in a shader
-            kernel = rearrange_weights(b, lambda w: w if swap_b else w.T, 1, "for these scales")
-            FullyConnected()(a, kernel, out=y)
-        elif a.datatype is not b.datatype or a.datatype.bits < 8:  # ovxlib refuses most of these
-            through_float32(self, inputs, outputs, also={a.datatype})
-        elif {a.spec.rank, b.spec.rank} == {3, 4}:  # and these when quantized
-            self(*(reshaped(x, (*x.shape, 1)[:4]) for x in inputs), out=y)
-        else:
-            (inner, _), (columns, _) = self._matrices(a.spec, b.spec)
-            require_addressable("K or N", inner, columns)
-            return False
-        return True
-
     def nn_param(self) -> Params:
-        return {"transpose": tuple(map(int, self._swaps))}
+        return {"transpose": tuple(map(int, self.swaps))}
 
     @property
-    def _swaps(self) -> tuple[bool, bool]:
+    def swaps(self) -> tuple[bool, bool]:
         return self.transpose_a != self.adjoint_a, self.transpose_b != self.adjoint_b
 
     def _matrices(self, a: TensorSpec, b: TensorSpec) -> list[Shape]:
         """(K, M) and (N, K)."""
         matrices = []
-        for name, x, swap in zip("ab", (a, b), self._swaps, strict=True):
+        for name, x, swap in zip("ab", (a, b), self.swaps, strict=True):
             require(x.rank > 0, f"input {name!r} is a scalar; use Multiply")
             require(x.rank > 1 or not swap, f"input {name!r} is a vector; do not transpose it")
             matrix = ((*x.shape, 1) if name == "a" else (1, *x.shape)) if x.rank == 1 else x.shape

@@ -1,13 +1,13 @@
 """Arithmetic on two or more tensors."""
 
-from collections.abc import Sequence
+import math
 
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Range, Trait
 from vx._core.types import Shape
 from vx.ops._checks import broadcast_shape, require
-from vx.ops._convert import DataConvert
 from vx.ops._pointwise import Binary, Pointwise, require_alike, require_numbers
 
 
@@ -19,18 +19,21 @@ class Add(Binary):
     """
 
     kind = "ADD"
+    traits = Trait.ARITHMETIC | Trait.SUITS_8_BITS
 
 
 class Sub(Binary):
     """`a - b`. Shapes broadcast, as for `Add`."""
 
     kind = "SUBTRACT"
+    traits = Trait.ARITHMETIC | Trait.SUITS_8_BITS
 
 
 class Multiply(Binary):
     """`a * b * scale`. Shapes broadcast, as for `Add`."""
 
     kind, member = "MULTIPLY", "multiply"
+    traits = Trait.ARITHMETIC | Trait.SUITS_8_BITS
 
     scale: float = 1.0
 
@@ -56,6 +59,7 @@ class FloorDiv(Binary):
     """`floor(a / b)`. Shapes broadcast, as for `Add`."""
 
     kind = "FLOORDIV"
+    traits = Trait.STEPPED
 
 
 class Mod(Binary):
@@ -65,6 +69,7 @@ class Mod(Binary):
     """
 
     kind, member = "MOD", "mod"
+    traits = Trait.STEPPED
 
     fmod: int = 0
 
@@ -82,13 +87,25 @@ class Pow(Binary):
     kind = "POW"
 
 
-class Maximum(Binary):
+class _Extreme(Binary):
+    traits = Trait.SUITS_8_BITS
+
+    def clamp_bounds(self, *inputs: Tensor) -> Range | None:
+        x, limit = inputs
+        if not limit.is_const_tensor or limit.spec.size > 1 or limit.spec.rank > x.spec.rank:
+            return None
+        if math.isnan(value := limit.copy_data_from_tensor().item()):
+            return None
+        return (-math.inf, value) if isinstance(self, Minimum) else (value, math.inf)
+
+
+class Maximum(_Extreme):
     """The greater of `a` and `b`. Shapes broadcast, as for `Add`."""
 
     kind = "MAXIMUM"
 
 
-class Minimum(Binary):
+class Minimum(_Extreme):
     """The lesser of `a` and `b`. Shapes broadcast, as for `Add`."""
 
     kind = "MINIMUM"
@@ -98,6 +115,7 @@ class AddN(Pointwise):
     """The sum of `num_inputs` tensors. Shapes broadcast, as for `Add`."""
 
     kind = "ADDN"
+    traits = Trait.SUITS_8_BITS
 
     num_inputs: int
 
@@ -110,11 +128,3 @@ class AddN(Pointwise):
         require_numbers(first=first)
         require_alike(terms)
         return broadcast_shape(*terms)
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (y,) = outputs
-        if len(inputs) == 1:
-            DataConvert()(*inputs, out=y)
-        elif len(inputs) == 2:
-            Add()(*inputs, out=y)
-        return len(inputs) <= 2

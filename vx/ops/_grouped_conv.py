@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import DataLayout, Shape
 from vx.ops._checks import require, require_rank
-from vx.ops._conv import Conv2d
 from vx.ops._enums import PadType
-from vx.ops._layer_types import rewrite_layer
 from vx.ops._one_row import OneRowConvolution, row_pad
 from vx.ops._weighted import check_weights
 from vx.ops._window import Window, slide
@@ -25,6 +23,7 @@ class GroupedConv2d(DirectMapOp):
     """
 
     kind, member = "GROUPED_CONV2D", "grouped_conv2d"
+    traits = Trait.LAYER | Trait.PRODUCT
 
     padding: PadType = PadType.AUTO
     strides: Sequence[int] = (1, 1)
@@ -50,16 +49,6 @@ class GroupedConv2d(DirectMapOp):
         )
         check_weights(x, kernel, bias, channels, channel_dim=3)
         return (*self.window(x, kernel).output, channels, x.shape[3])
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        x, kernel, *bias = inputs
-        if self.group_number == 1:
-            conv = Conv2d(self.padding, self.strides, self.dilation, pad=self.pad)
-            conv(x, kernel, *bias, out=outputs[0])
-            return True
-        if kernel.shape[2] == 1 or x.shape[3] > 1:
-            return False  # many-groups and grouped-batch come first
-        return rewrite_layer(self, inputs, outputs, channels=kernel.shape[3])
 
     def nn_param(self, x: TensorSpec, kernel: TensorSpec) -> Params:
         return {**self.window(x, kernel).params, "group": self.group_number}

@@ -7,18 +7,16 @@ from vx._core.operation import CompositeOp, DirectMapOp, ManyOutputs
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import DataType, Shape
+from vx._core.types import Shape
 from vx.ops._checks import require_rank
-from vx.ops._dense import FullyConnected
-from vx.ops._elementwise import Multiply, Sub
 from vx.ops._enums import ActivationType
 
 _KERNELS = tuple(f"{source}2{gate}" for source in "ir" for gate in "zrh")
-_INPUTS = ("x", "state", *_KERNELS, *(f"bias_{kernel}" for kernel in _KERNELS))
+GRU_INPUTS = ("x", "state", *_KERNELS, *(f"bias_{kernel}" for kernel in _KERNELS))
 
 
 def _check(inputs: Sequence[TensorSpec | None], units: int, batch: int) -> None:
-    given = unroll.by_name(_INPUTS, inputs)
+    given = unroll.by_name(GRU_INPUTS, inputs)
     unroll.require_bound(given, *_KERNELS)
     shapes: dict[str, Shape] = {"state": (units, batch)}
     for kernel in _KERNELS:
@@ -56,38 +54,6 @@ class GRUCell(ManyOutputs, DirectMapOp):
             "reset_after": self.reset_after,
         }
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        # The driver's fused gates have only the usual activations, and need a state.
-        usual = self == GRUCell(self.num_units, reset_after=self.reset_after)
-        whole = not any(tensor.is_placeholder for tensor in (inputs[1], *outputs))
-        if usual and whole and all(t.datatype is DataType.FLOAT32 for t in (*inputs, *outputs)):
-            return False
-        given = unroll.floats_by_name(_INPUTS, inputs)
-        if usual and "state" in given:
-            unroll.deliver(self.apply(*map(given.get, _INPUTS)), outputs)
-        else:
-            unroll.deliver([self._unfused(given)] * 2, outputs)
-        return True
-
-    def _unfused(self, given: dict[str, Tensor]) -> Tensor:
-        def fed_back(gate: str, h: Tensor | None) -> Tensor | None:
-            return unroll.dense(h, given[f"r2{gate}"], given.get(f"bias_r2{gate}"))
-
-        def gated(gate: str, activation: ActivationType, term: Tensor | None) -> Tensor:
-            drive = FullyConnected()(given["x"], given[f"i2{gate}"], given.get(f"bias_i2{gate}"))
-            return unroll.activate(activation, unroll.total(drive, term))
-
-        state = given.get("state")
-        update = gated("z", self.recurrent_activation, fed_back("z", state))
-        reset = gated("r", self.recurrent_activation, fed_back("r", state))
-        if self.reset_after:
-            recalled = unroll.times(reset, fed_back("h", state))
-        else:
-            recalled = fed_back("h", unroll.times(reset, state))
-        candidate = gated("h", self.activation, recalled)
-        fresh = Sub()(candidate, Multiply()(update, candidate))
-        return unroll.total(fresh, unroll.times(update, state))
-
 
 class UnidirectionalSequenceGRU(ManyOutputs, CompositeOp):
     """A GRUCell at each step of a sequence.
@@ -111,11 +77,11 @@ class UnidirectionalSequenceGRU(ManyOutputs, CompositeOp):
 
     def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         cell = GRUCell(self.num_units, self.activation, self.recurrent_activation, self.reset_after)
-        given = unroll.floats_by_name(_INPUTS, inputs)
+        given = unroll.floats_by_name(GRU_INPUTS, inputs)
         states = []
         for step in unroll.unstack(unroll.in_time_order(given["x"], self.time_major)):
             given["x"] = step
-            output, given["state"] = cell.apply(*map(given.get, _INPUTS))
+            output, given["state"] = cell.apply(*map(given.get, GRU_INPUTS))
             states.append(output)
         result = states[-1]
         if self.return_sequences:

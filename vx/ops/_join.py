@@ -8,16 +8,11 @@ from typing import Self
 from vx._core.limits import MAX_STEPS
 from vx._core.operation import CompositeOp, DirectMapOp, ManyOutputs
 from vx._core.program import Params
-from vx._core.spec import TensorSpec, is_per_channel
+from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import Perm, Shape
 from vx.ops._checks import perm_without, require, resolve_axis, splice
-from vx.ops._convert import DataConvert
-from vx.ops._moving import (
-    converted,
-    in_whole_bytes,
-    refuse_per_channel,
-)
 from vx.ops._shape import Reshape, reshaped_result
 from vx.ops._slice import slice_along
 
@@ -30,6 +25,7 @@ class Concat(DirectMapOp):
 
     kind, member = "CONCAT", "concat"
     keeps_scale = True
+    traits = Trait.SELECTS | Trait.JOINS
 
     axis: int
     input_cnt: int | None = None
@@ -51,20 +47,6 @@ class Concat(DirectMapOp):
     def permuted(self, perm: Perm) -> Self:
         return replace(self, axis=perm[self.axis])
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (y,) = outputs
-        refuse_per_channel(y)
-        if len(inputs) == 1:
-            Reshape(y.shape)(*inputs, out=y)
-        elif y.datatype.bits == 4:  # the driver's rows would have to end on whole bytes
-            wide = in_whole_bytes(y.spec)
-            DataConvert()(self(*(converted(x, wide) for x in inputs)), out=y)
-        elif any(x.datatype is not y.datatype or is_per_channel(x.spec) for x in inputs):
-            self(*(converted(x, y.spec) for x in inputs), out=y)
-        else:
-            return False
-        return True
-
 
 class Stack(CompositeOp):
     """Join inputs of one shape along a new axis, which is `axis` of the output.
@@ -73,6 +55,7 @@ class Stack(CompositeOp):
     """
 
     keeps_scale = True
+    traits = Trait.SELECTS | Trait.JOINS
 
     axis: int
     input_cnt: int | None = None
@@ -97,6 +80,7 @@ class Split(ManyOutputs, CompositeOp):
     """Cut the input along `axis` into one output for each size in `slices`."""
 
     keeps_scale = True
+    traits = Trait.SELECTS
 
     axis: int
     slices: Sequence[int]
@@ -128,6 +112,7 @@ class Unstack(ManyOutputs, CompositeOp):
     """
 
     keeps_scale = True
+    traits = Trait.SELECTS
 
     axis: int
     output_num: int | None = None

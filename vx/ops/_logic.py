@@ -1,12 +1,10 @@
 """Comparisons, and ops on booleans."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
 from vx._core.types import DataType, Shape
 from vx.ops._checks import broadcast_shape
 from vx.ops._pointwise import Binary, Pointwise, require_alike, require_booleans
@@ -106,11 +104,3 @@ class Select(Pointwise):
         require_booleans(condition=condition)
         require_alike([a, b])
         return replace(a, shape=broadcast_shape(condition, a, b))
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (condition, a, b), (y,) = inputs, outputs
-        if not a.datatype is y.datatype is DataType.BOOL8:
-            return False
-        both = LogicalAnd()  # the driver refuses to select booleans
-        LogicalOr()(both(condition, a), both(LogicalNot()(condition), b), out=y)
-        return True

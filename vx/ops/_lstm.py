@@ -2,22 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 import vx.ops._unroll as unroll
 from vx._core.operation import CompositeOp, DirectMapOp, ManyOutputs, Operation
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import DataType, Shape
-from vx.ops._activation import Clip, Linear
-from vx.ops._dense import FullyConnected
-from vx.ops._elementwise import Multiply
+from vx._core.types import Shape
 from vx.ops._enums import ActivationType
-from vx.ops._normalization import LayerNormalization
 from vx.ops._slice import Reverse
-
-_NORM_EPSILON = 1e-8  # as in TFLite and ovxlib
 
 
 def _each(prefix: str, gates: str = "ifco") -> tuple[str, ...]:
@@ -29,9 +21,15 @@ def _both(names: Sequence[str]) -> tuple[str, ...]:
 
 
 _STATES = ("h_state", "c_state")
-_PLAIN = (*_each("i2"), *_each("r2"), *_each("bias_"))
-_WEIGHTS = (*_PLAIN[:8], *_each("c2", "ifo"), *_PLAIN[8:], "projection", "projection_bias")
-_ONE_WAY = ("x", *_STATES, *_WEIGHTS, *_each("norm_"), "aux", *_each("aux2"), *_each("bias_r2"))
+PLAIN_WEIGHTS = (*_each("i2"), *_each("r2"), *_each("bias_"))
+_WEIGHTS = (
+    *PLAIN_WEIGHTS[:8],
+    *_each("c2", "ifo"),
+    *PLAIN_WEIGHTS[8:],
+    "projection",
+    "projection_bias",
+)
+LSTM_INPUTS = ("x", *_STATES, *_WEIGHTS, *_each("norm_"), "aux", *_each("aux2"), *_each("bias_r2"))
 _TWO_WAY = (
     *("x", *_both(_WEIGHTS), *_both(_STATES)),
     *("aux", *_both(_each("aux2")), *_both(_each("norm_")), *_both(_each("bias_r2"))),
@@ -55,7 +53,7 @@ class _Lstm(Operation):
         unroll.require_bound(given, *_each(f"{way}i2", gates), *_each(f"{way}r2", gates))
         projects = "projection" in layer or "projection_bias" in layer
         width = unroll.units_of(given, f"{way}projection") if projects else units
-        shapes: dict[str, Shape] = dict.fromkeys(_ONE_WAY[1:], (units,))
+        shapes: dict[str, Shape] = dict.fromkeys(LSTM_INPUTS[1:], (units,))
         del shapes["aux"]
         shapes |= dict.fromkeys(_each("i2"), (x.shape[0], units))
         shapes |= dict.fromkeys(_each("r2"), (width, units))
@@ -92,7 +90,7 @@ class UnidirectionalSequenceLstm(_Lstm, ManyOutputs, DirectMapOp):
     kind, member = "LSTM_OVXLIB", "lstm_ovxlib"
 
     def infer(self, x: TensorSpec, *rest: TensorSpec | None) -> list[Shape]:
-        return self._check_layer(_named(_ONE_WAY, x, *rest), "", x)
+        return self._check_layer(_named(LSTM_INPUTS, x, *rest), "", x)
 
     def nn_param(self) -> Params:
         return {
@@ -104,68 +102,6 @@ class UnidirectionalSequenceLstm(_Lstm, ManyOutputs, DirectMapOp):
             "time_major": self.time_major,
             "return_sequences": self.return_sequences,
         }
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        bound = {name for name, t in zip(_ONE_WAY, inputs, strict=False) if not t.is_placeholder}
-        # The driver's fused gates always apply tanh. They serve the plain form, and no other.
-        usual = (self.act_type.name, self.recurrent_act_type.name) == ("TANH", "SIGMOID")
-        fused = usual and bound - set(_STATES) == {"x", *_PLAIN}
-        floats = all(tensor.datatype is DataType.FLOAT32 for tensor in (*inputs, *outputs))
-        if fused and floats and not any(tensor.is_placeholder for tensor in outputs):
-            return False
-        given = unroll.floats_by_name(_ONE_WAY, inputs)
-        results = self.apply(*map(given.get, _ONE_WAY)) if fused else self._unrolled(given)
-        unroll.deliver(results, outputs)
-        return True
-
-    def _unrolled(self, given: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
-        x = unroll.in_time_order(given["x"], self.time_major)
-        aux = unroll.in_time_order(given["aux"], self.time_major) if "aux" in given else None
-        gates = [gate for gate in "ifco" if f"i2{gate}" in given]
-        drives = []
-        for gate in gates:
-            bias = None if f"norm_{gate}" in given else given.get(f"bias_{gate}")
-            drive = FullyConnected()(x, given[f"i2{gate}"], bias)
-            drive = unroll.total(drive, unroll.dense(aux, given.get(f"aux2{gate}")))
-            drives.append(unroll.unstack(drive))
-        hidden, cell, steps = given.get("h_state"), given.get("c_state"), []
-        for step in zip(*drives, strict=True):
-            hidden, cell = self._step(given, dict(zip(gates, step, strict=True)), hidden, cell)
-            steps.append(hidden)
-        assert cell is not None
-        output = unroll.sequence_of(steps, self.time_major) if self.return_sequences else steps[-1]
-        return output, steps[-1], cell
-
-    def _step(
-        self,
-        given: Mapping[str, Tensor],
-        drives: Mapping[str, Tensor],
-        hidden: Tensor | None,
-        cell: Tensor | None,
-    ) -> tuple[Tensor, Tensor]:
-        def gate(name: str, peeped: Tensor | None) -> Tensor:
-            fed_back = unroll.dense(hidden, given[f"r2{name}"], given.get(f"bias_r2{name}"))
-            y = unroll.total(drives[name], fed_back, unroll.times(peeped, given.get(f"c2{name}")))
-            if scale := given.get(f"norm_{name}"):
-                bias = given.get(f"bias_{name}") or np.zeros(scale.shape, np.float32)
-                y = LayerNormalization(0, _NORM_EPSILON)(y, bias, scale)
-            if name == "f" and self.forget_bias:
-                y = Linear(1, self.forget_bias)(y)
-            return unroll.activate(self.act_type if name == "c" else self.recurrent_act_type, y)
-
-        forget = gate("f", cell)
-        admit = gate("i", cell) if "i" in drives else Linear(-1, 1)(forget)
-        cell = unroll.total(Multiply()(admit, gate("c", None)), unroll.times(forget, cell))
-        cell = _clipped(cell, self.cell_clip)
-        output = Multiply()(gate("o", cell), unroll.activate(self.act_type, cell))
-        if "projection" in given:
-            output = FullyConnected()(output, given["projection"], given.get("projection_bias"))
-            output = _clipped(output, self.proj_clip)
-        return output, cell
-
-
-def _clipped(x: Tensor, limit: float) -> Tensor:
-    return Clip(-limit, limit)(x) if limit > 0 else x
 
 
 class BidirectionalSequenceLstm(_Lstm, ManyOutputs, CompositeOp):
@@ -205,4 +141,4 @@ class BidirectionalSequenceLstm(_Lstm, ManyOutputs, CompositeOp):
             self.return_sequences,
         )
         named = {**layer, "x": x, "aux": aux if "aux2f" in layer else None}
-        return op.apply(*map(named.get, _ONE_WAY))
+        return op.apply(*map(named.get, LSTM_INPUTS))

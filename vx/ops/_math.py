@@ -1,20 +1,16 @@
 """Mathematical functions of one tensor."""
 
-from collections.abc import Sequence
-
-from vx._core.tensor import Tensor
-from vx._core.types import DataType
-from vx.ops._activation import Clip
-from vx.ops._pointwise import Unary
+from vx._core.traits import Trait
+from vx.ops._pointwise import Activation, Unary
 
 
-class Abs(Unary):
+class Abs(Activation):
     """`|x|`."""
 
     kind = "ABS"
 
 
-class Neg(Unary):
+class Neg(Activation):
     """`-x`."""
 
     kind = "NEG"
@@ -24,32 +20,28 @@ class Sign(Unary):
     """-1, 0 or 1, by the sign of `x`."""
 
     kind = "SIGN"
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x,), (y,) = inputs, outputs
-        if x.datatype is not DataType.INT32 or x.quantization:
-            return False
-        # The emulator hangs when another op reads SIGN's int32 result.
-        Clip(-1, 1)(x, out=y)
-        return True
+    traits = Trait.STEPPED
 
 
 class Floor(Unary):
     """The greatest whole number that is not above `x`."""
 
     kind = "FLOOR"
+    traits = Trait.STEPPED
 
 
 class Ceil(Unary):
     """The least whole number that is not below `x`."""
 
     kind = "CEIL"
+    traits = Trait.STEPPED
 
 
 class Round(Unary):
     """The nearest whole number. Ties go to even."""
 
     kind = "ROUND"
+    traits = Trait.STEPPED
 
 
 class Square(Unary):

@@ -1,41 +1,19 @@
 """Normalization."""
 
-import math
-from collections.abc import Sequence
-
-from vx._core.operation import DirectMapOp, Inferred, Operation
+from vx._core.operation import DirectMapOp, Inferred
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
-from vx._core.types import DataLayout, DataType, Perm, Shape
+from vx._core.traits import Trait
+from vx._core.types import DataLayout, Perm, Shape
 from vx.ops._along_axis import AlongAxis
 from vx.ops._checks import require, resolve_axis
-from vx.ops._folding import factors, fits, in_shapes
 from vx.ops._pointwise import require_numbers
-from vx.ops._retyping import reshaped, through_float32, to_float32
 
 
 class PerChannel(DirectMapOp):
     """An op on WHCN data whose other inputs have a value for each channel."""
 
-    def _vector_shape(self, vectors: Sequence[Tensor]) -> Shape:
-        return (vectors[0].spec.size,)
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        x, *vectors = inputs
-        if _with_plain_vectors(self, inputs, outputs, self._vector_shape(vectors)):
-            return True
-        return x.spec.rank < 4 and as_images(self, inputs, outputs)
-
-
-def as_images(op: PerChannel, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-    """Apply `op` on 4 axes, with each channel's elements folded into a width and a height."""
-    x, *vectors = inputs
-    *plane, channels, batch = x.shape
-    width, *rest = factors(math.prod(plane))
-    shape = (width, math.prod(rest), channels, batch)
-    shapes = [shape, *(vector.shape for vector in vectors)]
-    return shape != x.shape and in_shapes(op, inputs, shapes, outputs)
+    traits = Trait.SUITS_8_BITS | Trait.FLOAT_PARAMETERS
 
 
 class BatchNorm(PerChannel):
@@ -65,17 +43,6 @@ class BatchNorm(PerChannel):
     def nn_param(self) -> Params:
         return {"eps": self.eps}
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        x, *vectors = inputs
-        if x.datatype is DataType.INT16 and not all(vector.is_const_tensor for vector in vectors):
-            return through_float32(self, inputs, outputs, [DataType.INT16])  # the driver refuses
-        return super().rewrite(inputs, outputs)
-
-    def _vector_shape(self, vectors: Sequence[Tensor]) -> Shape:
-        # The driver broadcasts vectors that are not all constant.
-        size = vectors[0].spec.size
-        return (size,) if all(vector.is_const_tensor for vector in vectors) else (1, 1, size, 1)
-
 
 class InstanceNormalization(PerChannel):
     """Bring each channel of each sample to mean 0 and variance 1, then apply `* gamma + beta`.
@@ -104,6 +71,7 @@ class LayerNormalization(AlongAxis):
     """
 
     kind, member = "LAYER_NORM", "layernorm"
+    traits = Trait.SUITS_8_BITS | Trait.FLOAT_PARAMETERS
 
     axis: int
     eps: float = 1e-5
@@ -118,20 +86,13 @@ class LayerNormalization(AlongAxis):
     def permuted(self, perm: Perm) -> None:
         return None  # the driver is fastest on axis 0, where models normalize
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        x = inputs[0]
-        if super().rewrite(inputs, outputs):
-            return True
-        if x.quantization or not fits(x.shape):
-            return False  # quantized-layer-norm and oversized-lines come first
-        axis = resolve_axis(self.axis, x.spec.rank)
-        return _with_plain_vectors(self, inputs, outputs, (1,) * axis + (x.shape[axis],))
-
 
 class L2Normalization(AlongAxis):
     """Scale each line along `axis` to a Euclidean length of 1, taking it to be at least 1e-6."""
 
     kind, member = "L2_NORMALIZE", "l2_normalize"
+    traits = Trait.SUITS_8_BITS
+    fixed_range = (-1, 1)
 
     axis: int
 
@@ -169,17 +130,6 @@ class LocalResponseNormalization(AlongAxis):
 
 
 LRN = LocalResponseNormalization
-
-
-def _with_plain_vectors(
-    op: Operation, inputs: Sequence[Tensor], outputs: Sequence[Tensor], shape: Shape
-) -> bool:
-    """Bring all inputs but the first to float32 and `shape`, unless they are so already."""
-    x, *vectors = inputs
-    if all(vector.datatype is DataType.FLOAT32 and vector.shape == shape for vector in vectors):
-        return False
-    op.apply(x, *(reshaped(to_float32(vector), shape) for vector in vectors), out=outputs)
-    return True
 
 
 def _check_affine(x: TensorSpec, axis: int, eps: float, **vectors: TensorSpec) -> None:

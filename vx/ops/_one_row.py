@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from vx._core.operation import CompositeOp, Operation
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import Shape
 from vx.ops._checks import require_rank, require_sizes
 from vx.ops._shape import Reshape, reshaped_result
@@ -30,6 +31,8 @@ class OneRow(CompositeOp):
 
 
 class OneRowConvolution(OneRow):
+    traits = Trait.LAYER | Trait.PRODUCT
+
     def infer(self, x: TensorSpec, kernel: TensorSpec, bias: TensorSpec | None = None) -> Shape:
         require_rank("kernel", kernel, 3, "(W, Ic, Oc)")
         return self._infer_in_2d(x, respec_weights(kernel, *_with_height(kernel)), bias)

@@ -7,13 +7,13 @@ from typing import Self
 
 from vx._core.operation import CompositeOp, Operation
 from vx._core.program import Params
-from vx._core.spec import TensorSpec, same_encoding
+from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import Perm, Shape
 from vx.ops._checks import permute_list, require, require_per_axis, require_sizes
 from vx.ops._enums import PadMode
-from vx.ops._moving import Move, converted, in_whole_bytes
-from vx.ops._shape import Reshape
+from vx.ops._moving import Move
 from vx.ops._slice import Slice
 
 
@@ -36,6 +36,8 @@ class _Borders(Operation):
 
 
 class Padding(_Borders, Move):
+    traits = Trait.PADS
+
     const_val: float = 0
     mode: PadMode = PadMode.CONSTANT
 
@@ -61,25 +63,6 @@ class Padding(_Borders, Move):
             "const_val": self.const_val,
             "mode": self.mode.value,
         }
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x,), (y,) = inputs, outputs
-        carrier = in_whole_bytes(y.spec)
-        if same_encoding(x.spec, y.spec) or same_encoding(x.spec, carrier):
-            return super().rewrite(inputs, outputs)
-        # Converting first keeps a `const_val` that only the output's range holds.
-        self(converted(x, carrier), out=y)
-        return True
-
-    def _legalize_form(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
-        (x,) = inputs
-        if x.shape == y.shape:
-            Reshape(y.shape)(x, out=y)
-        elif self.mode is not PadMode.CONSTANT and self.const_val:
-            replace(self, const_val=0)(x, out=y)
-        else:
-            return False
-        return True
 
 
 class Pad(Padding):

@@ -5,6 +5,7 @@ from typing import Self
 
 from vx._core.operation import DirectMapOp
 from vx._core.spec import TensorSpec
+from vx._core.traits import Trait
 from vx._core.types import DataType, Perm, Shape
 from vx.ops._checks import broadcast_shape, require
 
@@ -18,6 +19,10 @@ class Unary(Pointwise):
     def infer(self, x: TensorSpec) -> Shape:
         require_numbers(x=x)
         return x.shape
+
+
+class Activation(Unary):
+    traits = Trait.SUITS_8_BITS
 
 
 class Binary(Pointwise):

@@ -1,18 +1,15 @@
 """Pooling."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from vx._core.errors import UnsupportedError
 from vx._core.operation import CompositeOp, DirectMapOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec, same_encoding
+from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import DataLayout, DataType, Shape, TensorAttribute
+from vx._core.traits import Trait
+from vx._core.types import DataLayout, Shape
 from vx.ops._checks import require, require_rank, require_sizes
-from vx.ops._convert import DataConvert
 from vx.ops._enums import PadType, PoolType, RoundType
-from vx.ops._moving import converted, in_whole_bytes
 from vx.ops._one_row import OneRow, row_pad
 from vx.ops._shape import Reshape, reshaped_result
 from vx.ops._window import Window, require_filled, slide
@@ -28,6 +25,7 @@ class Pool2d(DirectMapOp):
 
     kind, member = "POOL", "pool"
     keeps_scale = True
+    traits = Trait.RESAMPLES
 
     type: PoolType
     padding: PadType = PadType.AUTO
@@ -45,21 +43,9 @@ class Pool2d(DirectMapOp):
         require_filled(window)
         return (*window.output, *x.shape[2:])
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x,), (y,) = inputs, outputs
-        if x.datatype.is_integer and x.datatype.bits > 16:
-            raise UnsupportedError(
-                f"the driver does not pool {x.datatype.value}; convert to float32 or int16 first"
-            )
-        if x.datatype.bits < 8 or x.datatype is DataType.BOOL8:  # nor these
-            self(converted(x, in_whole_bytes(x.spec)), out=y)
-        elif not same_encoding(y.spec, carrier := in_whole_bytes(y.spec)):
-            DataConvert()(
-                self(x, out=replace(carrier, shape=(), attr=TensorAttribute.TRANSIENT)), out=y
-            )
-        else:
-            return False
-        return True
+    def traits_in_use(self) -> Trait:
+        is_max = self.type is PoolType.MAX
+        return self.traits | Trait.SELECTS | Trait.PASSES_GAINS if is_max else self.traits
 
     def nn_param(self, x: TensorSpec) -> Params:
         window = self.window(x)

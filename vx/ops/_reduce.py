@@ -7,12 +7,10 @@ from typing import ClassVar, Self
 from vx._core.operation import DirectMapOp, ManyOutputs
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
-from vx._core.types import DataType, Perm, Shape
+from vx._core.traits import Trait
+from vx._core.types import Perm, Shape
 from vx.ops._checks import perm_without, require, resolve_axes
-from vx.ops._folding import fits
 from vx.ops._pointwise import require_booleans, require_numbers
-from vx.ops._retyping import involves, through_float32
 
 
 class Reduce(DirectMapOp):
@@ -53,12 +51,14 @@ class ReduceMean(Reduce):
 
     reduction = "VSI_NN_REDUCE_MEAN"
     keeps_scale = True
+    traits = Trait.SUITS_8_BITS
 
 
 class ReduceSum(Reduce):
     """The sum over `axis`. `keep_dims` leaves those axes in place, with size 1."""
 
     reduction = "VSI_NN_REDUCE_SUM"
+    traits = Trait.SUITS_8_BITS
 
 
 class ReduceProd(Reduce):
@@ -72,6 +72,7 @@ class ReduceMax(Reduce):
 
     reduction = "VSI_NN_REDUCE_MAX"
     keeps_scale = True
+    traits = Trait.SELECTS
 
 
 class ReduceMin(Reduce):
@@ -79,6 +80,7 @@ class ReduceMin(Reduce):
 
     reduction = "VSI_NN_REDUCE_MIN"
     keeps_scale = True
+    traits = Trait.SELECTS
 
 
 class _ReduceBooleans(Reduce):
@@ -116,19 +118,6 @@ class Moments(ManyOutputs, DirectMapOp):
     def nn_param(self, x: TensorSpec) -> Params:
         axes = resolve_axes(self.axes, x.rank)
         return {"axis": axes, "axis_num": len(axes), "keep_dim": self.keep_dims}
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x,) = inputs
-        if are_apart(self.axes, x.spec.rank) or not fits(x.shape):
-            return False  # moments-axes-apart and oversized-reduction come first
-        refused = (DataType.INT16, DataType.INT32)
-        return involves(refused, x, *outputs) and through_float32(self, inputs, outputs, refused)
-
-
-def are_apart(axes: Sequence[int], rank: int) -> bool:
-    """Whether another axis lies between two of `axes`."""
-    axes = resolve_axes(axes, rank)
-    return axes[-1] - axes[0] >= len(axes)
 
 
 def _reduced_shape(x: TensorSpec, axes: Sequence[int], keep_dims: bool) -> Shape:

@@ -12,6 +12,7 @@ from vx._core.operation import CompositeOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import DataType, Perm, Shape
 from vx.ops._checks import (
     permute_list,
@@ -30,6 +31,7 @@ class Tile(Move):
 
     kind, member = "TILE", "tile"
     moves_bool = True
+    traits = Trait.SELECTS
 
     multiples: Sequence[int]
 
@@ -44,13 +46,6 @@ class Tile(Move):
     def permuted(self, perm: Perm) -> Self:
         return replace(self, multiples=permute_list(self.multiples, perm))
 
-    def _legalize_form(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
-        (x,) = inputs
-        if x.shape != y.shape:
-            return False
-        Reshape(y.shape)(x, out=y)
-        return True
-
 
 class Broadcast(CompositeOp):
     """Repeat the input to fill `shape`. Each of its axes has the size that it meets, or size 1.
@@ -60,6 +55,7 @@ class Broadcast(CompositeOp):
     """
 
     keeps_scale = True
+    traits = Trait.SELECTS
 
     shape: Sequence[int]
     dimensions: Sequence[int] = ()

@@ -9,13 +9,10 @@ from vx._core.operation import CompositeOp, DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import Array, DataLayout, DataType, Shape
+from vx._core.traits import Trait
+from vx._core.types import DataLayout, DataType, Shape
 from vx.ops._checks import require, require_rank
-from vx.ops._convert import DataConvert
-from vx.ops._dense import Matmul
-from vx.ops._enums import PoolType, ResizeType
-from vx.ops._pool import Pool2d
-from vx.ops._retyping import through_float32
+from vx.ops._enums import ResizeType
 from vx.ops._shape import Reshape, reshaped_result
 from vx.ops._window import require_addressable
 
@@ -32,6 +29,7 @@ class Resize(DirectMapOp):
 
     kind, member = "RESIZE", "resize"
     keeps_scale = True
+    traits = Trait.RESAMPLES
 
     type: ResizeType
     factor: float = 0.0
@@ -56,14 +54,9 @@ class Resize(DirectMapOp):
         require_addressable("the width or height", width, height, *x.shape[:2])
         return (width, height, *x.shape[2:])
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x,), (y,) = inputs, outputs
-        if self.type is ResizeType.AREA:  # ovxlib names it, but has no kernel for it
-            return self._average_areas(x, y)
-        if x.shape != y.shape or is_nearest_with_both_flags(self):  # which moves pixels even then
-            return False
-        DataConvert()(x, out=y)
-        return True
+    def traits_in_use(self) -> Trait:
+        is_nearest = self.type is ResizeType.NEAREST_NEIGHBOR
+        return self.traits | Trait.SELECTS if is_nearest else self.traits
 
     def nn_param(self, x: TensorSpec) -> Params:
         return {
@@ -72,21 +65,6 @@ class Resize(DirectMapOp):
             "align_corners": self.align_corners,
             "half_pixel_centers": self.half_pixel_centers,
         }
-
-    def _average_areas(self, x: Tensor, y: Tensor) -> bool:
-        if x.shape[0] % y.shape[0] == x.shape[1] % y.shape[1] == 0:
-            Pool2d(PoolType.AVG, input_size=x.shape[:2], output_size=y.shape[:2])(x, out=y)
-        elif x.datatype is y.datatype is DataType.FLOAT32:
-            across, down = map(_overlaps, x.shape[:2], y.shape[:2])
-            Matmul()(down, Matmul(transpose_b=True)(x, across), out=y)
-        else:
-            require(x.quantization or x.datatype.is_float, "AREA needs float or quantized data")
-            through_float32(self, [x], [y])
-        return True
-
-
-def is_nearest_with_both_flags(op: Resize) -> bool:
-    return op.type is ResizeType.NEAREST_NEIGHBOR and op.align_corners and op.half_pixel_centers
 
 
 class Resize1d(CompositeOp):
@@ -117,10 +95,3 @@ def _resized(size: int, factor: float, name: str, target: int) -> int:
     require(0 <= factor < 2**31, f"factor is {factor}; give a positive one, or 0 and {name}")
     require(factor or target > 0, f"{name} is {target}; give 1 or more, or a factor")
     return int(np.float32(size) * np.float32(factor)) if factor else target
-
-
-def _overlaps(size: int, target: int) -> Array:
-    """For each output pixel, the share of it that each input pixel covers."""
-    edges = np.arange(target + 1) * size / target
-    covered = np.clip(edges[:, None] - np.arange(size), 0, 1)
-    return (np.diff(covered, axis=0) * target / size).astype(np.float32)

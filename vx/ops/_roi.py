@@ -3,15 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from vx._core.errors import UnsupportedError
 from vx._core.operation import DirectMapOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
-from vx._core.types import DataLayout, DataType, Shape, TensorAttribute
+from vx._core.types import DataLayout, DataType, Shape
 from vx.ops._checks import require, require_rank, require_real, require_sizes
 from vx.ops._enums import PoolType
-from vx.ops._retyping import through_float32
 
 
 class RoiAlign(DirectMapOp):
@@ -45,12 +42,6 @@ class RoiAlign(DirectMapOp):
         samples = (self.width_sample_num, self.height_sample_num)
         require_sizes("(width_sample_num, height_sample_num)", samples, 2, least=0)
         return (self.output_width, self.output_height, x.shape[2], count)
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        types = [tensor.datatype.value for tensor in (*inputs[:2], *outputs)]
-        if types in (["float32"] * 3, ["float16"] * 3, ["uint8", "uint16", "uint8"]):
-            return False
-        return through_float32(self, inputs, outputs)  # ovxlib has no kernel for other types
 
     def nn_param(self) -> Params:
         return {
@@ -86,17 +77,6 @@ class RoiPool(DirectMapOp):
         _require_positive("scale", self.scale)
         require_sizes("size", self.size, 2, least=1)
         return (*self.size, x.shape[2], count)
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        if inputs[1].spec.attr is TensorAttribute.TRANSIENT:
-            raise UnsupportedError(
-                "the driver crashes on rois that are computed or converted in the graph; make "
-                "them a constant or a float32 graph input, or use RoiAlign"
-            )
-        x, rois, y = (tensor.datatype.value for tensor in (*inputs, *outputs))
-        if x == rois == y and x in ("float32", "uint8"):
-            return False
-        return through_float32(self, inputs, outputs)  # other types crash, or come out wrong
 
     def nn_param(self) -> Params:
         return {"type": self.type.value, "scale": self.scale, "size": self.size}

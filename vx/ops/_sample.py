@@ -1,7 +1,6 @@
 """Sampling an image at computed places."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,20 +9,11 @@ from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, Shape
-from vx.ops._batch import image_by_image
 from vx.ops._checks import require, require_rank, require_real
 from vx.ops._dense import FullyConnected, Matmul
-from vx.ops._elementwise import Add, Multiply
 from vx.ops._enums import PadMode, ResizeType
-from vx.ops._math import Round
-from vx.ops._retyping import through_float32, to_float32
+from vx.ops._retyping import to_float32
 from vx.ops._shape import Reshape
-
-# The types of `x`, `grid` and the output for which ovxlib has a kernel.
-_NATIVE_TYPES = {
-    *((name,) * 3 for name in ("float32", "float16", "uint8", "int8", "int16")),
-    *((name, "float32", name) for name in ("float16", "uint8")),
-}
 
 
 class GridSample(DirectMapOp):
@@ -55,27 +45,6 @@ class GridSample(DirectMapOp):
             "padding_mode is SYMMETRIC; give CONSTANT, EDGE or REFLECT",
         )
         return (*grid.shape[1:3], *x.shape[2:])
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x, grid), (y,) = inputs, outputs
-        if self.mode is ResizeType.NEAREST_NEIGHBOR:  # the driver's truncates
-            replace(self, mode=ResizeType.BILINEAR)(x, self._snapped(grid, x.shape[:2]), out=y)
-        elif (x.datatype.value, grid.datatype.value, y.datatype.value) not in _NATIVE_TYPES:
-            through_float32(self, inputs, outputs)
-        elif x.shape[3] > 1:  # ovxlib's own shaders sample only the first image
-            image_by_image(self, inputs, [], y)
-        else:
-            return False
-        return True
-
-    def _snapped(self, grid: Tensor, sizes: Shape) -> Tensor:
-        """Move each point to the centre of the nearest pixel."""
-        middle = (np.array(sizes, np.float32) - 1) / 2
-        reach = np.maximum(middle, 0.5) if self.align_corners else middle + 0.5
-        pixels = Add()(
-            Multiply()(to_float32(grid), middle if self.align_corners else reach), middle
-        )
-        return Multiply()(Add()(Round()(pixels), -middle), 1 / reach)
 
     def nn_param(self) -> Params:
         return {

@@ -10,6 +10,7 @@ from vx._core.operation import CompositeOp, Inferred, ManyOutputs
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import DataType, Perm
 from vx.ops._along_axis import AlongAxis
 from vx.ops._checks import perm_without, require, resolve_axis
@@ -21,6 +22,7 @@ from vx.ops._slice import Reverse
 
 class _Arg(AlongAxis):
     takes_long_axis = True
+    traits = Trait.SUITS_8_BITS | Trait.NEEDS_PEAKS
 
     axis: int
 

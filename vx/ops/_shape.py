@@ -5,19 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from vx._core.limits import MAX_AXIS_SIZE
 from vx._core.operation import CompositeOp
 from vx._core.program import Params
-from vx._core.spec import TensorSpec, is_per_channel, same_encoding, transpose_spec
+from vx._core.spec import TensorSpec, transpose_spec
 from vx._core.tensor import Tensor
-from vx._core.types import Perm, Shape
+from vx._core.traits import Trait
+from vx._core.types import Shape
 from vx.ops._checks import require, require_per_axis, resolve_axes
-from vx.ops._convert import DataConvert
 from vx.ops._moving import (
     Move,
-    converted,
-    copy_by_gather,
-    in_whole_bytes,
 )
 
 
@@ -26,6 +22,7 @@ class Reshape(Move):
 
     kind, member = "RESHAPE2", "reshape2"
     moves_bool = True
+    traits = Trait.SELECTS | Trait.KEEPS_ORDER
 
     target_shape: Sequence[int]
 
@@ -43,19 +40,12 @@ class Reshape(Move):
         shape = self.infer(x) or (1,)
         return {"size": shape, "dim_num": len(shape)}
 
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x,), (y,) = inputs, outputs
-        if x.datatype.bits == y.datatype.bits == 4:
-            # The driver crashes on a mere view between unpacking and packing.
-            DataConvert()(self(copy_by_gather(converted(x, in_whole_bytes(x.spec)))), out=y)
-            return True
-        return super().rewrite(inputs, outputs)
-
 
 class Squeeze(CompositeOp):
     """Drop the given axes, which must have size 1. With no `axis`, drop every axis of size 1."""
 
     keeps_scale = True
+    traits = Trait.SELECTS | Trait.KEEPS_ORDER
 
     axis: Sequence[int] = ()
 
@@ -75,6 +65,7 @@ class Transpose(Move):
 
     kind, member = "PERMUTE", "permute"
     moves_bool = True
+    traits = Trait.SELECTS
 
     perm: Sequence[int]
 
@@ -88,40 +79,6 @@ class Transpose(Move):
 
     def nn_param(self) -> Params:
         return {"perm": self.perm or (0,), "dim_num": len(self.perm) or 1}
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x,), (y,) = inputs, outputs
-        if is_per_channel(x.spec) and same_encoding(self.infer(x.spec), y.spec):
-            return False
-        return super().rewrite(inputs, outputs)
-
-    def _legalize_form(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
-        (x,) = inputs
-        shape, perm = with_fewest_axes(x.shape, self.perm)
-        if x.spec.rank <= max(4, len(perm)):
-            return False
-        # Above four axes, the driver refuses some that could have been merged.
-        if len(perm) < 2:
-            Reshape(y.shape)(x, out=y)
-        elif max(shape) <= MAX_AXIS_SIZE:
-            Reshape(y.shape)(Transpose(perm)(Reshape(shape)(x)), out=y)
-        else:
-            return False
-        return True
-
-
-def with_fewest_axes(shape: Shape, perm: Sequence[int]) -> tuple[Shape, Perm]:
-    """The same transposition without axes of size 1, and with neighbours that stay so merged."""
-    kept = [axis for axis, size in enumerate(shape) if size > 1]
-    runs: list[list[int]] = []
-    for axis in (axis for axis in perm if axis in kept):
-        if runs and kept.index(axis) == kept.index(runs[-1][-1]) + 1:
-            runs[-1].append(axis)
-        else:
-            runs.append([axis])
-    sources = sorted(runs)
-    sizes = tuple(math.prod(shape[axis] for axis in run) for run in sources)
-    return sizes, tuple(map(sources.index, runs))
 
 
 @contextmanager

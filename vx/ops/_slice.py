@@ -8,6 +8,7 @@ from vx._core.operation import CompositeOp
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import Perm, Shape
 from vx.ops._checks import (
     perm_without,
@@ -17,14 +18,14 @@ from vx.ops._checks import (
     require_sizes,
     resolve_axes,
 )
-from vx.ops._moving import Move, copies_wrongly
-from vx.ops._shape import Reshape, reshaped_result
+from vx.ops._moving import Move
 
 
 class Reverse(Move):
     """Reverse the order of the elements along each of the axes in `axis`."""
 
     kind, member = "REVERSE", "reverse"
+    traits = Trait.SELECTS
 
     axis: Sequence[int]
 
@@ -39,14 +40,6 @@ class Reverse(Move):
     def permuted(self, perm: Perm) -> Self:
         return replace(self, axis=[perm[axis] for axis in self.axis])
 
-    def _legalize_form(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
-        (x,) = inputs
-        axes = resolve_axes(self.axis, x.spec.rank)
-        if all(x.shape[axis] == 1 for axis in axes):
-            Reshape(y.shape)(x, out=y)
-            return True
-        return False
-
 
 class StridedSlice(Move):
     """Take `begin:end:stride` of each axis, with NumPy's meaning of negative numbers.
@@ -60,6 +53,7 @@ class StridedSlice(Move):
 
     kind, member = "STRIDED_SLICE", "strided_slice"
     moves_bool = True
+    traits = Trait.SELECTS
 
     begin_dims: Sequence[int]
     end_dims: Sequence[int]
@@ -111,24 +105,6 @@ class StridedSlice(Move):
     def permuted_output(self, perm: Perm) -> Perm:
         return perm_without(perm, [i for i in range(len(perm)) if self.shrink_axis_mask >> i & 1])
 
-    def _legalize_form(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
-        # Only forward slices that keep their rank reach the driver.
-        (x,) = inputs
-        ranges = ranges_of(self, x.spec)
-        shape = tuple(map(len, ranges))
-        backwards = [axis for axis, taken in enumerate(ranges) if taken.step < 0]
-        if shape == x.shape and not backwards:
-            Reshape(y.shape)(x, out=y)
-        elif shape != y.shape:
-            with reshaped_result(y, shape) as result:
-                _slice_of(ranges)(x, out=result)
-        elif backwards and not copies_wrongly(x, y):  # the workaround's gather reverses too
-            forwards = [taken[::-1] if taken.step < 0 else taken for taken in ranges]
-            Reverse(backwards)(_slice_of(forwards)(x), out=y)
-        else:
-            return False
-        return True
-
 
 def _entries(op: StridedSlice) -> list[int]:
     """The entry of the lists for each axis of the input."""
@@ -166,6 +142,7 @@ class Slice(CompositeOp):
     """
 
     keeps_scale = True
+    traits = Trait.SELECTS
 
     dims: int
     start: Sequence[int]
@@ -192,7 +169,7 @@ class Slice(CompositeOp):
         return replace(self, start=start, length=length, step=step)
 
     def expand(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        _slice_of(self._ranges(inputs[0].spec))(*inputs, out=outputs[0])
+        slice_of(self._ranges(inputs[0].spec))(*inputs, out=outputs[0])
 
     def _ranges(self, x: TensorSpec) -> list[range]:
         axes = zip(self.start, self.length, self.step or (1,) * x.rank, x.shape, strict=True)
@@ -206,10 +183,10 @@ def slice_along(x: Tensor, axis: int, start: int, stop: int) -> StridedSlice:
     """The op that takes `start:stop` of one axis of `x`."""
     ranges = [range(size) for size in x.shape]
     ranges[axis] = range(start, stop)
-    return _slice_of(ranges)
+    return slice_of(ranges)
 
 
-def _slice_of(ranges: Sequence[range]) -> StridedSlice:
+def slice_of(ranges: Sequence[range]) -> StridedSlice:
     open_ends = sum(1 << axis for axis, taken in enumerate(ranges) if taken.stop < 0)
     return StridedSlice(
         begin_dims=[taken.start for taken in ranges],

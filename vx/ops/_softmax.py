@@ -1,14 +1,10 @@
 """Softmax and its logarithm."""
 
-from collections.abc import Sequence
-
 from vx._core.program import Params
 from vx._core.spec import TensorSpec
-from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx.ops._along_axis import AlongAxis
 from vx.ops._checks import resolve_axis
-from vx.ops._convert import DataConvert
-from vx.ops._retyping import FLOAT32
 
 
 class Softmax(AlongAxis):
@@ -16,17 +12,11 @@ class Softmax(AlongAxis):
 
     kind, member = "SOFTMAX", "softmax"
     takes_long_axis = True
+    traits = Trait.SUITS_8_BITS | Trait.NEEDS_PEAKS
+    fixed_range = (0, 1)
 
     beta: float = 1.0
     axis: int = 0
-
-    def rewrite(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-        (x,), (y,) = inputs, outputs
-        if x.quantization and y.quantization and x.datatype is not y.datatype:
-            # The driver changes a quantized input's type only to a float.
-            DataConvert()(self(x, out=FLOAT32), out=y)
-            return True
-        return super().rewrite(inputs, outputs)
 
     def nn_param(self, x: TensorSpec) -> Params:
         return {"beta": self.beta, "axis": resolve_axis(self.axis, x.rank)}

@@ -1,14 +1,15 @@
 """What ops with weights and a bias have in common."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from vx._core.errors import UnsupportedError
+from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec, broadcast_quantization, is_per_channel
 from vx._core.tensor import Tensor
-from vx._core.types import Array, Shape
+from vx._core.types import Array, DataType, Shape, TensorAttribute
 from vx.ops._checks import require
 from vx.ops._shape import Reshape
 
@@ -73,19 +74,15 @@ def reshape_weights(weights: Tensor, shape: Shape, channel_dim: int) -> Tensor:
     )
 
 
-def block_diagonal(kernel: Array, groups: int) -> Array:
-    """Spread an array (Oc, Ic / groups, ...) over (Oc, Ic, ...), with zeros between groups."""
-    channels, depth, *window = kernel.shape
-    dense = np.zeros((groups, channels // groups, groups, depth, *window), kernel.dtype)
-    each = np.arange(groups)
-    dense[each, :, each] = kernel.reshape(groups, -1, depth, *window)
-    return dense.reshape(channels, groups * depth, *window)
-
-
-def dilated(kernel: Array, dilation: Sequence[int]) -> Array:
-    """Put zeros between the taps of an array (Oc, Ic, ...)."""
-    gaps = [1, 1, *(max(gap, 1) for gap in reversed(dilation))]
-    spans = [(size - 1) * gap + 1 for size, gap in zip(kernel.shape, gaps, strict=True)]
-    spread = np.zeros(spans, kernel.dtype)
-    spread[tuple(slice(None, None, gap) for gap in gaps)] = kernel
-    return spread
+def bias_spec(x: TensorSpec, weights: TensorSpec, channels: int) -> TensorSpec:
+    quantization = None
+    if x.quantization and weights.quantization:
+        scales = np.float32(x.scale) * np.array(weights.quantization.scales, np.float32)
+        if is_per_channel(weights):
+            quantization = Quantization.per_channel(0, scales.tolist())
+        elif x.quantization.fl is not None and weights.quantization.fl is not None:
+            quantization = Quantization.fixed_point(x.quantization.fl + weights.quantization.fl)
+        else:
+            quantization = Quantization.asymmetric(scales.item())
+    datatype = DataType.FLOAT32 if x.datatype.is_float else DataType.INT32
+    return TensorSpec(datatype, (channels,), TensorAttribute.CONSTANT, quantization)

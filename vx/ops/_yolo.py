@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from vx._core.operation import DirectMapOp, ManyOutputs
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import DataType, Shape
 from vx.ops._checks import require
 
@@ -22,6 +23,7 @@ class TinyYolov4Postprocess(ManyOutputs, DirectMapOp):
     """
 
     kind = "CUSTOM_TINY_YOLOV4_POSTPROCESS"
+    traits = Trait.READS_STORED
 
     def infer(
         self, coarse: TensorSpec, fine: TensorSpec, coarse_grid: TensorSpec, fine_grid: TensorSpec

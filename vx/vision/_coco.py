@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from vx._core.errors import Error, blame
-from vx._frontend.optional import require_library
-from vx._tools.labels import plain_name
+from vx._data.labels import plain_name
+from vx._formats.common.optional import require_library
 
 Entry = dict[str, Any]
 

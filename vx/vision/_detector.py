@@ -11,18 +11,19 @@ import numpy as np
 import numpy.typing as npt
 from PIL import Image
 
+from vx._analysis.models import open_graph
 from vx._core.errors import Error
+from vx._core.files import PathLike
 from vx._core.graph import Graph, metadata_of
 from vx._core.types import Array
-from vx._tools.inputs import Normalization, check_takes_images, image_geometry, is_image
-from vx._tools.labels import check_label_count, read_labels
-from vx._tools.models import PathLike, open_graph
+from vx._data.inputs import Normalization, check_takes_images, image_geometry, is_image
+from vx._data.labels import check_label_count, read_labels
 from vx.ops._suppression import suppress
 from vx.vision._camera import Camera, as_frame, read_input_name
 from vx.vision._families import Recognized, recognize
 from vx.vision._front import with_camera
 from vx.vision._pictures import Picture, Preprocessing, as_pixels
-from vx.vision._placement import Placement, Size, check_fit, place
+from vx.vision._placement import Fitting, Size, check_fit, place
 
 _MOST_DETECTIONS = 300
 
@@ -44,7 +45,7 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class _Habits:
+class _FamilyDefaults:
     """How a family's own code runs it."""
 
     fit: str = "letterbox"
@@ -54,10 +55,10 @@ class _Habits:
     overlap: float = 0.7
 
 
-_HABITS = {
-    "yolov5": _Habits(overlap=0.45),
-    "yolox": _Habits("corner", std=1, bgr=True, overlap=0.45),
-    "ssd": _Habits("stretch", std=127.5, mean=127.5, overlap=0.6),
+_DEFAULTS = {
+    "yolov5": _FamilyDefaults(overlap=0.45),
+    "yolox": _FamilyDefaults("corner", std=1, bgr=True, overlap=0.45),
+    "ssd": _FamilyDefaults("stretch", std=127.5, mean=127.5, overlap=0.6),
 }
 
 
@@ -72,7 +73,7 @@ class Decoder:
     labels: Mapping[int, str]
 
     def __call__(
-        self, outputs: Sequence[Array], placement: Placement, boxes_only: bool = False
+        self, outputs: Sequence[Array], placement: Fitting, boxes_only: bool = False
     ) -> list[Detection]:
         with np.errstate(all="ignore"):
             found = self.model.head.decode(outputs, self.threshold)
@@ -100,7 +101,7 @@ class Decoder:
         ]
 
     def _masks(
-        self, outputs: Sequence[Array], coefficients: Array, boxes: Array, placement: Placement
+        self, outputs: Sequence[Array], coefficients: Array, boxes: Array, placement: Fitting
     ) -> list[Array]:
         grid = self.model.prototypes
         assert grid
@@ -157,12 +158,12 @@ class Detector:
         for name, value in (("threshold", threshold), ("overlap", overlap or 0)):
             if not 0 <= value <= 1:
                 raise Error(f"{name} is {value}; give a number from 0 to 1")
-        graph = open_graph(model, None, None, None)
+        graph = open_graph(model)
         front = read_input_name(graph.inputs[0].name) if graph.inputs else None
         size = front.size if front else _input_size(graph)
         found = recognize(graph, size, family, keypoints, anchors)
         assert size
-        habits, spec = _HABITS.get(found.family, _Habits()), graph.inputs[0].spec
+        defaults, spec = _DEFAULTS.get(found.family, _FamilyDefaults()), graph.inputs[0].spec
         if front and (
             camera not in (None, front.camera) or any(map(_given, (fit, mean, std, bgr)))
         ):
@@ -171,16 +172,16 @@ class Detector:
                 "camera, fit, mean, std and bgr, or give the model that it was made from"
             )
         if mean is None and std is None and spec.dtype.itemsize > 1:
-            mean, std = habits.mean, habits.std
-        fit = front.fit if front else check_fit(fit or habits.fit)
-        bgr = habits.bgr if bgr is None else bgr
+            mean, std = defaults.mean, defaults.std
+        fit = front.fit if front else check_fit(fit or defaults.fit)
+        bgr = defaults.bgr if bgr is None else bgr
         self._preprocessing = Preprocessing(spec, fit, Normalization.from_options(mean, std), bgr)
         if not front:
             check_takes_images(spec, self._preprocessing.normalization)
         if camera and not front:
             graph = with_camera(graph, camera, fit=fit, mean=mean, std=std, bgr=bgr)
         self._graph, self._camera = graph, front.camera if front else camera
-        overlap = habits.overlap if overlap is None else overlap
+        overlap = defaults.overlap if overlap is None else overlap
         names = _labels(labels, graph, found.classes)
         self._decoder = Decoder(found, size, threshold, overlap, names)
 

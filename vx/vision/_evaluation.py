@@ -9,11 +9,11 @@ from typing import Any, TypedDict
 import numpy as np
 from PIL import Image
 
+from vx._analysis.evaluate.scoring import Portable, Scorer, Tally
+from vx._analysis.evaluate.workers import Client, Unreadable, check_jobs, score_files, unreadable_in
 from vx._core.errors import Error
-from vx._tools.dataset import files_in
-from vx._tools.models import PathLike
-from vx._tools.scoring import Portable, Scorer, Tally
-from vx._tools.workers import Client, Unreadable, check_jobs, score_files, unreadable_in
+from vx._core.files import PathLike
+from vx._data.dataset import files_in
 from vx.vision._coco import (
     Entry,
     as_entry,

@@ -9,7 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from vx import ops
+from vx._analysis.models import open_graph
 from vx._core.errors import Error, UnsupportedError
+from vx._core.files import PathLike
 from vx._core.graph import Graph
 from vx._core.ir import IR
 from vx._core.origin import Origin
@@ -17,10 +19,8 @@ from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataLayout, DataType, TensorAttribute
+from vx._data.inputs import Normalization, check_takes_images, encode_pixels, image_geometry
 from vx._npu.predicates import is_asymmetric_8bit
-from vx._passes.op_traits import data_inputs
-from vx._tools.inputs import Normalization, check_takes_images, encode_pixels, image_geometry
-from vx._tools.models import PathLike, open_graph
 from vx.vision._camera import Camera, Front, read_input_name
 from vx.vision._placement import PADDING, check_fit, place
 from vx.vision._planes import resized_planes
@@ -50,7 +50,7 @@ def with_camera(
             input takes pixels as they are.
         bgr: Whether the model takes blue first. `mean` and `std` are in the model's order.
     """
-    graph = open_graph(model, None, None, None)
+    graph = open_graph(model)
     if any(isinstance(op, ops.NBG) for op in graph.operations):
         raise UnsupportedError("a network binary cannot change; give `vx compile` the camera")
     normalization = Normalization.from_options(mean, std)
@@ -143,7 +143,7 @@ def _reverse_first_layer(ir: IR, x: Tensor, normalization: Normalization) -> boo
             flipped = ir.create_tensor(kernel.spec, np.flip(ir.data(kernel), axis))
             ir.rewire(node, [x, flipped, *bias])
             return True
-        if not isinstance(node.op, ops.Pad | ops.PadV2) or list(data_inputs(node)) != [x]:
+        if not isinstance(node.op, ops.Pad | ops.PadV2) or list(node.data_inputs) != [x]:
             return False
         x = node.output
     return False

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-from vx import ops
 from vx._core.graph import Graph
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._npu.predicates import real_range
 from vx.vision._heads import Columns
 from vx.vision._placement import Size
 
 _PROTOTYPE_STRIDE = 4
 _STRIDES = (4, 8, 16, 32, 64)
-_MOVES = (ops.Reshape, ops.Transpose, ops.DataConvert, ops.Concat)
 
 
 @dataclass(frozen=True)
@@ -115,7 +114,7 @@ def _stride(sides: tuple[int, ...], size: Size) -> int | None:
 def _is_activated(y: Tensor) -> bool:
     """Whether its scores are probabilities. Of a network binary, only the range can tell."""
     producer = next((op for op in y.graph.operations if y in op.outputs), None)  # type: ignore[attr-defined]
-    if isinstance(producer, _MOVES):
+    if producer and producer.traits & (Trait.KEEPS_ORDER | Trait.SELECTS):
         return any(map(_is_activated, producer.inputs))
     least, most = real_range(y.spec)
-    return isinstance(producer, ops.Sigmoid | ops.Softmax) or (least > -0.05 and most < 1.05)
+    return bool(producer and producer.fixed_range == (0, 1)) or (least > -0.05 and most < 1.05)

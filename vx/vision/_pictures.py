@@ -12,8 +12,8 @@ from PIL import Image
 from vx._core.errors import GraphError
 from vx._core.spec import TensorSpec
 from vx._core.types import Array
-from vx._tools.inputs import Normalization, encode_pixels, image_geometry, read_picture, to_rgb
-from vx.vision._placement import PADDING, Placement, Size, place
+from vx._data.inputs import Normalization, encode_pixels, image_geometry, read_picture, to_rgb
+from vx.vision._placement import PADDING, Fitting, Size, place
 
 Picture: TypeAlias = str | os.PathLike[str] | Image.Image | npt.ArrayLike
 
@@ -40,7 +40,7 @@ class Preprocessing:
     normalization: Normalization | None
     takes_bgr: bool
 
-    def __call__(self, pixels: Array) -> tuple[Array, Placement]:
+    def __call__(self, pixels: Array) -> tuple[Array, Fitting]:
         height, width, depth, channels_first = image_geometry(self.spec.array_shape)
         placement = place((pixels.shape[1], pixels.shape[0]), (width, height), self.fit)
         canvas = np.full((height, width, 3), PADDING, np.uint8)

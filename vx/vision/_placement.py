@@ -25,7 +25,7 @@ class Region(NamedTuple):
         return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
 
 
-class Placement(NamedTuple):
+class Fitting(NamedTuple):
     """The region `source` of a picture is resized to the region `target` of a model's input."""
 
     picture: Size
@@ -49,7 +49,7 @@ def check_fit(fit: str) -> str:
     return fit
 
 
-def place(picture: Size, model: Size, fit: str) -> Placement:
+def place(picture: Size, model: Size, fit: str) -> Fitting:
     """Sizes are (width, height). They round as in the code that each family was trained with."""
     source, target = Region(0, 0, *picture), Region(0, 0, *model)
     ratios = (model[0] / picture[0], model[1] / picture[1])
@@ -63,7 +63,7 @@ def place(picture: Size, model: Size, fit: str) -> Placement:
             _middle(whole, side / max(ratios)) for whole, side in zip(picture, model, strict=True)
         )
         source = Region(left, top, width, height)
-    return Placement(picture, source, target)
+    return Fitting(picture, source, target)
 
 
 def _middle(whole: int, part: float) -> tuple[int, int]:

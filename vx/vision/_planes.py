@@ -10,7 +10,7 @@ from vx._core.tensor import Tensor
 from vx._core.types import Shape
 from vx.ops._enums import PoolType, ResizeType
 from vx.vision._camera import Camera
-from vx.vision._placement import Placement, Size
+from vx.vision._placement import Fitting, Size
 
 # The driver's shader for a bilinear resize that rescales is simulated exactly, and the one that
 # does not has faults. So the frame's scale is a little off, by much less than a step.
@@ -18,7 +18,7 @@ _NUDGE = 1 + 2**-11
 
 
 def resized_planes(
-    graph: GraphBuilder, camera: Camera, placement: Placement, grid: Quantization, count: int
+    graph: GraphBuilder, camera: Camera, placement: Fitting, grid: Quantization, count: int
 ) -> tuple[Tensor, Tensor]:
     """A new input for frames, and its first `count` planes as (W, H, C, 1) in `grid`."""
     source, size = placement.source, placement.target[2:]

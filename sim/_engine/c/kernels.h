@@ -2,7 +2,7 @@
    LANES, TILE (the rows of a product that fit the registers), GROUP, LEAST_WEIGHT, FUSES,
    TARGET, and the functions that vector.h declares. */
 #include "functions.h"
-#include "wide.h"
+#include "finish_in_double.h"
 
 #include "finish.h"
 

@@ -7,11 +7,12 @@ import functools
 import importlib
 from collections.abc import Iterable
 
-from vx._backend import options_of
+from vx._backend import SIMULATOR, options_of
 from vx._core.errors import UnsupportedError
-from vx._core.ir import IR, OpNode
-from vx._passes.legalize import LEGALIZATIONS, convert_apart
-from vx._passes.rewriter import Rewrite, apply_rewrites
+from vx._core.ir import IR
+from vx._passes.legalize import LEGALIZATIONS
+from vx._passes.legalize.retyping import convert_apart
+from vx._passes.rewriter import Rewrite, apply_rewrites, first_match
 from vx._passes.workarounds.registry import REGISTRY, Workaround
 
 _MODULES = (
@@ -26,8 +27,8 @@ _MODULES = (
     "resizes",
     "slices",
     "elementwise",
-    "lines",
-    "folding",
+    "along_axis",
+    "oversized",
     "precision",
     "moves",
     "joins",
@@ -69,6 +70,14 @@ def check_ids(ids: Iterable[str]) -> frozenset[str]:
     return chosen
 
 
+def apply_early_workarounds(ir: IR) -> None:
+    """Replace the layers that the driver gets wrong, while their weights are still as given.
+
+    x ─ DeConv2d ─ float32     becomes     x ─ DataConvert ─ DeConv2d in float32
+    """
+    apply_rewrites(ir, [first_match([(e.on, e.apply) for e in _enabled(ir) if e.is_early])])
+
+
 def apply_op_workarounds(ir: IR) -> None:
     """Replace each op that the driver gets wrong on its own, and widen what int16 is left.
 
@@ -84,28 +93,17 @@ def apply_pattern_workarounds(ir: IR) -> None:
     CONV2D ─ ADD(constant)     becomes     CONV2D ─ barrier ─ ADD(constant)
     """
     then, nodes, built = (*LEGALIZATIONS, *_op_rewrites(ir)), ir.nodes, ir.checkpoint()
-    for entry in _enabled(ir):
-        if not entry.kinds:
-            continue
+    for entry in (entry for entry in _enabled(ir) if entry.is_between_ops):
         if ir.checkpoint() != built:
             nodes, built = ir.nodes, ir.checkpoint()
-        apply_rewrites(ir, [entry.apply], then, [n for n in nodes if n.kind in entry.kinds])
+        apply_rewrites(ir, [entry.apply], then, [n for n in nodes if n.kind in entry.on])
 
 
 def _enabled(ir: IR) -> list[Workaround]:
-    disabled = options_of(ir).disabled_workarounds
-    return [entry for entry in all_workarounds() if entry.id not in disabled]
+    disabled, simulates = options_of(ir).disabled_workarounds, ir.context.backend == SIMULATOR
+    return [e for e in all_workarounds() if e.id not in disabled or (simulates and e.is_simulated)]
 
 
 def _op_rewrites(ir: IR) -> tuple[Rewrite, ...]:
-    enabled = _enabled(ir)
-
-    @functools.cache
-    def for_class(cls: type) -> list[Workaround]:
-        return [entry for entry in enabled if issubclass(cls, entry.classes)]
-
-    def first_match(node: OpNode) -> bool:
-        cls: type = type(node.op)
-        return any(entry.apply(node) for entry in for_class(cls))
-
-    return first_match, convert_apart
+    rules = [(entry.on, entry.apply) for entry in _enabled(ir) if not entry.is_between_ops]
+    return first_match(rules), convert_apart

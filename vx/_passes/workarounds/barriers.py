@@ -3,7 +3,7 @@
 Memory between two ops is no barrier: most drivers fuse across it, and drop a plain copy too.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from vx import ops
 from vx._core.ir import OpNode
@@ -13,14 +13,8 @@ from vx._core.tensor import Tensor
 from vx._core.types import DataType, TensorAttribute
 from vx._npu.kinds import SUMS
 from vx._npu.predicates import is_asymmetric_8bit, unsigned_zero_point
-from vx.ops._moving import converted
-
-
-class Barrier(ops.Reverse):
-    """A `Reverse` that stays even along an axis of size 1. No driver looks through it."""
-
-    def _legalize_form(self, inputs: Sequence[Tensor], y: Tensor) -> bool:
-        return False
+from vx._passes.legalize.gathering import Barrier
+from vx._passes.legalize.retyping import converted
 
 
 def barrier(x: Tensor, out: Tensor | None = None) -> Tensor:

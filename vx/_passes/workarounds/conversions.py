@@ -1,17 +1,16 @@
 """Faults of a change of type."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from vx import ops
+from vx._core.ir import OpNode
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
+from vx._passes.legalize.conversions import Unclipped
 from vx._passes.workarounds.example import IMAGE, Example
-from vx._passes.workarounds.registry import op_workaround
-from vx.ops._convert import Unclipped, quantizes_int32
+from vx._passes.workarounds.registry import workaround
 from vx.ops._retyping import FLOAT32
 
 _INT32 = TensorSpec(DataType.INT32)
@@ -25,18 +24,16 @@ def _quantized_int32(g: Example) -> Tensor:
     )
 
 
-@op_workaround("int32-half-step", ops.DataConvert, _quantized_int32, symptom="bits")
-def quantize_from_float32(
-    op: ops.DataConvert, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("int32-half-step", [ops.DataConvert], _quantized_int32, symptom="bits")
+def quantize_from_float32(node: OpNode) -> bool:
     """Cast to float32 first.
 
     The driver adds half a step as it quantizes plain int32.
     """
-    (x,), (y,) = inputs, outputs
-    if not quantizes_int32(x, y):
+    x, y = node.input(0), node.output
+    if x.datatype is not DataType.INT32 or x.quantization or not y.quantization:
         return False
-    op(ops.Cast()(x, out=FLOAT32), out=y)
+    node.op(ops.Cast()(x, out=FLOAT32), out=y)
     return True
 
 
@@ -45,10 +42,8 @@ def _free_scale_int16(g: Example) -> Tensor:
     return ops.DataConvert()(g.input(IMAGE, "float32"), out=out)
 
 
-@op_workaround("int16-quantized-on-cpu", Unclipped, _free_scale_int16, symptom="binary")
-def quantize_by_arithmetic(
-    op: Unclipped, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("int16-quantized-on-cpu", [Unclipped], _free_scale_int16, symptom="binary")
+def quantize_by_arithmetic(node: OpNode) -> bool:
     """Divide, round and cast.
 
     The driver converts float32 to int16 with a free scale on the CPU, so that the graph fits no
@@ -56,7 +51,7 @@ def quantize_by_arithmetic(
 
         x ─ DataConvert ─ y     becomes     x ─ Div ─ Round ─ Add ─ Cast ─ y
     """
-    (x,), (y,) = inputs, outputs
+    x, y = node.input(0), node.output
     if x.datatype is not DataType.FLOAT32:
         return False
     stored = ops.Round()(ops.Div()(x, np.array([y.spec.scale], np.float32)))
@@ -66,23 +61,21 @@ def quantize_by_arithmetic(
     return True
 
 
-@op_workaround(
+@workaround(
     "int16-dequantized-on-cpu",
-    Unclipped,
+    [Unclipped],
     lambda g: ops.DataConvert()(
         g.input(IMAGE, "int16", Quantization.asymmetric(0.01, 5)), out=FLOAT32
     ),
     chips=("a733",),
     symptom="binary",
 )
-def dequantize_by_arithmetic(
-    op: Unclipped, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def dequantize_by_arithmetic(node: OpNode) -> bool:
     """Cast, subtract and multiply.
 
     The driver converts int16 with a free scale to float32 on the CPU.
     """
-    (x,), (y,) = inputs, outputs
+    x, y = node.input(0), node.output
     if y.datatype is not DataType.FLOAT32:
         return False
     centred = ops.Cast()(ops.Cast()(x, out=TensorSpec(DataType.INT16)), out=FLOAT32)
@@ -92,17 +85,17 @@ def dequantize_by_arithmetic(
     return True
 
 
-@op_workaround(
+@workaround(
     "cast-asymmetric-int8",
-    ops.Cast,
+    [ops.Cast],
     lambda g: ops.Cast()(g.input(IMAGE, "int8", Quantization.asymmetric(0.05, 20)), out=_INT32),
 )
-def cast_as_uint8(op: ops.Cast, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def cast_as_uint8(node: OpNode) -> bool:
     """Cast from or to uint8, and shift by 128.
 
     The driver casts asymmetric int8 as if it were uint8, 128 off.
     """
-    (x,), (y,) = inputs, outputs
+    op, x, y = node.op, node.input(0), node.output
     if unsigned := _as_unsigned(x.spec):
         biased = op(ops.DataConvert()(x, out=unsigned), out=_BIASED)
         op(ops.DataConvert()(biased, out=_INT32), out=y)
@@ -131,31 +124,31 @@ def _narrowed_floats(g: Example) -> Tensor:
     return ops.Equal()(ops.Cast()(x, out=half), g.input(IMAGE, "float16", data=g.feeds[0]))
 
 
-@op_workaround("cast-between-floats", ops.Cast, _narrowed_floats, symptom="bits")
-def convert_floats(op: ops.Cast, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+@workaround("cast-between-floats", [ops.Cast], _narrowed_floats, symptom="bits")
+def convert_floats(node: OpNode) -> bool:
     """Use `DataConvert`, which rounds.
 
     The driver cuts the last bits off in a `Cast` between floats.
     """
-    (x,), (y,) = inputs, outputs
+    x, y = node.input(0), node.output
     if not (x.datatype.is_float and y.datatype.is_float):
         return False
     ops.DataConvert()(x, out=y)
     return True
 
 
-@op_workaround(
+@workaround(
     "cast-float16-rounds-down",
-    ops.Cast,
+    [ops.Cast],
     lambda g: ops.Cast()(g.input(IMAGE, "float16"), out=TensorSpec("int8")),
 )
-def cast_from_float32(op: ops.Cast, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def cast_from_float32(node: OpNode) -> bool:
     """Convert to float32 first.
 
     The driver rounds down, and not towards zero, as it casts float16 to int8 or int16.
     """
-    (x,), (y,) = inputs, outputs
+    x, y = node.input(0), node.output
     if x.datatype is not DataType.FLOAT16 or y.datatype not in (DataType.INT8, DataType.INT16):
         return False
-    op(ops.DataConvert()(x, out=FLOAT32), out=y)
+    node.op(ops.DataConvert()(x, out=FLOAT32), out=y)
     return True

@@ -2,98 +2,97 @@
 
 import functools
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from vx import ops
+from vx._core.ir import NodeOf, OpNode
 from vx._core.spec import same_encoding
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataType
+from vx._passes.legalize.retyping import INTEGERS, through_float32
 from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import FINE, FIXED, IMAGE, WIDE, Example
-from vx._passes.workarounds.registry import op_workaround
-from vx.ops._activation import slope_shape
+from vx._passes.workarounds.registry import workaround
 from vx.ops._pointwise import Pointwise, Unary
-from vx.ops._retyping import FLOAT32, INTEGERS, involves, reshaped, through_float32, to_float32
+from vx.ops._retyping import FLOAT32, reshaped, to_float32
 
 _WHOLE = (ops.Relu, ops.Abs, ops.Neg, ops.Sign, ops.Square)
 """Their results on integers need no rounding."""
 
 
-@op_workaround(
+@workaround(
     "truncated-integers",
-    Unary,
+    [Unary],
     lambda g: ops.Sqrt()(g.input((16,), "int32", data=np.arange(16))),
 )
-def round_from_float32(op: Unary, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def round_from_float32(node: OpNode) -> bool:
     """Compute in float32.
 
     The driver truncates when some functions write plain integers.
     """
-    (y,) = outputs
-    if not y.datatype.is_integer or y.quantization or isinstance(op, _WHOLE):
+    y = node.output
+    if not y.datatype.is_integer or y.quantization or isinstance(node.op, _WHOLE):
         return False
-    return through_float32(op, inputs, outputs, INTEGERS)
+    return through_float32(node, INTEGERS)
 
 
-@op_workaround(
+@workaround(
     "prelu-axis",
-    ops.Prelu,
+    [ops.Prelu],
     lambda g: ops.Prelu(0)(g.input(), np.full((1, 1, 1), 0.3, np.float16), out=FINE),
 )
-def align_slopes(op: ops.Prelu, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
-    """Reshape the slopes so that they broadcast.
+def flatten_slope(node: OpNode) -> bool:
+    """Give the slope one axis.
 
-    The driver ignores the `axis` of a `Prelu`, and fails on one slope that has several axes.
+    The driver fails on a `Prelu` whose one slope has several axes.
     """
-    x, alpha = inputs
-    shape = slope_shape(op, x.spec, alpha.spec)
-    if op.axis == 0 and alpha.shape == shape:
+    x, alpha = node.inputs
+    if alpha.spec.size > 1 or alpha.shape == (1,):
         return False
-    ops.Prelu(0)(x, reshaped(alpha, shape), out=outputs[0])
+    node.op(x, reshaped(alpha, (1,)), out=node.output)
     return True
 
 
-@op_workaround(
+@workaround(
     "mod-sign",
-    ops.Mod,
+    [ops.Mod],
     lambda g: ops.Mod()(g.input((16,), "int32", data=np.arange(-8, 8)), np.array([3], np.int32)),
 )
-def derive_from_fmod(op: ops.Mod, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def derive_from_fmod(node: NodeOf[ops.Mod]) -> bool:
     """Derive it from `fmod=1`.
 
     The driver ignores the `fmod=0` of a `Mod` on unquantized data.
 
         a % b     becomes     fmod(fmod(a, b) + b, b)
     """
-    (a, b), (y,) = inputs, outputs
-    if op.fmod or (a.quantization and y.quantization) or y.datatype is DataType.BOOL8:
+    (a, b), y = node.inputs, node.output
+    if node.op.fmod or (a.quantization and y.quantization) or y.datatype is DataType.BOOL8:
         return False
     plain = not any(tensor.quantization for tensor in (a, b, y))
     if plain and a.datatype is y.datatype and y.datatype in (DataType.INT32, DataType.FLOAT32):
         ops.Mod(1)(ops.Add()(ops.Mod(1)(a, b), b), b, out=y)
         return True
-    return through_float32(op, inputs, outputs, INTEGERS)
+    return through_float32(node, INTEGERS)
 
 
-@op_workaround(
+@workaround(
     "addn-in-float16",
-    ops.AddN,
+    [ops.AddN],
     lambda g: ops.AddN(3)(*(g.input(IMAGE, "int16", FIXED) for _ in range(3)), out=FIXED),
 )
-def chain_adds(op: ops.AddN, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def chain_adds(node: OpNode) -> bool:
     """Chain `Add` in float32, or in int32.
 
     The driver sums an `AddN` in float16. That is too coarse for int16, and wrong for terms that are
     constant or broadcast.
     """
-    (y,) = outputs
-    is_uneven = any(x.is_const_tensor or x.shape != y.shape for x in inputs)
-    if not (is_uneven or involves([DataType.INT16], *inputs, y)):
+    y = node.output
+    is_uneven = any(x.is_const_tensor or x.shape != y.shape for x in node.inputs)
+    if not (is_uneven or any(x.datatype is DataType.INT16 for x in node.tensors)):
         return False
-    exact = all(x.datatype is DataType.INT32 and not x.quantization for x in inputs)
-    terms = inputs if exact else [to_float32(x) for x in inputs]
+    exact = all(x.datatype is DataType.INT32 and not x.quantization for x in node.inputs)
+    terms = node.inputs if exact else [to_float32(x) for x in node.inputs]
     ops.DataConvert()(functools.reduce(ops.Add(), terms), out=y)
     return True
 
@@ -103,45 +102,43 @@ def _narrowing_select(g: Example) -> Tensor:
     return ops.Select()(condition, g.input(IMAGE, "uint8", WIDE), g.input(IMAGE), out=FINE)
 
 
-@op_workaround("select-wraps", ops.Select, _narrowing_select)
-def convert_before_select(
-    op: ops.Select, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("select-wraps", [ops.Select], _narrowing_select)
+def convert_before_select(node: OpNode) -> bool:
     """Convert the inputs first.
 
     The driver wraps where it should saturate, as a `Select` converts to its output's range.
     """
-    (condition, *choices), (y,) = inputs, outputs
+    (condition, *choices), y = node.inputs, node.output
     if all(same_encoding(x.spec, y.spec) for x in choices):
         return False
     like_y = transient_like(y)
     a, b = (
         x if same_encoding(x.spec, y.spec) else ops.DataConvert()(x, out=like_y) for x in choices
     )
-    op(condition, a, b, out=y)
+    node.op(condition, a, b, out=y)
     return True
 
 
-@op_workaround(
+@workaround(
     "float32-on-cpu",
     (ops.Clip, ops.HardSigmoid, ops.Maximum, ops.Neg, ops.Sign),
     lambda g: ops.HardSigmoid(0.2, 0.5)(g.input(IMAGE, "float32")),
     chips=("a733",),
     symptom="binary",
 )
-def spell_out(op: Pointwise, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def spell_out(node: NodeOf[Pointwise]) -> bool:
     """Compose it of ops that a shader has.
 
     The driver runs a float32 `Clip`, `HardSigmoid`, `Neg`, `Sign`, or `Maximum` of two tensors of
     one shape, on the CPU.
     """
-    x, (y,) = inputs[0], outputs
-    if any(each.datatype is not DataType.FLOAT32 for each in (*inputs, y)):
+    op, x, y = node.op, node.input(0), node.output
+    if any(each.datatype is not DataType.FLOAT32 for each in (*node.inputs, y)):
         return False
     if isinstance(op, ops.Maximum):
-        if x.spec.size != inputs[1].spec.size:
+        if x.spec.size != node.input(1).spec.size:
             return False
-        ops.Neg()(ops.Minimum()(*map(ops.Neg(), inputs)), out=y)
+        ops.Neg()(ops.Minimum()(*map(ops.Neg(), node.inputs)), out=y)
     elif isinstance(op, ops.HardSigmoid):
         ops.Clip(0, 1)(ops.Add()(ops.Multiply()(x, _number(op.alpha)), _number(op.beta)), out=y)
     elif isinstance(op, ops.Clip):

@@ -12,7 +12,7 @@ from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, Shape
-from vx.ops._layer_types import bias_spec
+from vx.ops._weighted import bias_spec
 
 FINE = Quantization.asymmetric(0.05, 148)
 """An input's range."""

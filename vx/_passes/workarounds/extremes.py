@@ -3,24 +3,24 @@
 Trained models have such scales in branches that have died.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from vx import ops
-from vx._core.operation import DirectMapOp
+from vx._core.ir import OpNode
 from vx._core.quantization import Quantization
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import DataType
 from vx._npu.chips import WITH_TENSOR_PROCESSOR, WITHOUT_ADDER
 from vx._npu.predicates import is_asymmetric_8bit, real_range, unsigned_zero_point
 from vx._npu.ranges import LEAST_GAIN, LEAST_MATMUL_SCALE, MULTIPLIERS, fits_a_table
+from vx._passes.legalize.retyping import through_float32
 from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import FINE, IMAGE, Example
-from vx._passes.workarounds.registry import op_workaround
+from vx._passes.workarounds.registry import workaround
 from vx.ops._enums import PoolType
-from vx.ops._retyping import through_float32
 
 _UNBOUNDED = (ops.Swish, ops.HardSwish, ops.Gelu)
 _DEAD = Quantization.asymmetric(5e-6, 124)
@@ -32,18 +32,18 @@ def _dead_layer(g: Example) -> Tensor:
     return g.conv(g.input(IMAGE), out=_HUGE)
 
 
-@op_workaround(
+@workaround(
     "multiplier-out-of-range",
-    (ops.Conv2d, ops.Conv3d, ops.DeConv2d, ops.FullyConnected, ops.GroupedConv2d),
+    [Trait.LAYER],
     _dead_layer,
     chips=WITHOUT_ADDER,
 )
-def clamp_multiplier(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def clamp_multiplier(node: OpNode) -> bool:
     """Relabel the weights with a scale in range. Every result is zero, or saturates, either way.
 
     The driver gets a layer wrong whose multiplier, `sx * sw / sy`, is below 2^-45 or above 2^19.
     """
-    (x, kernel, *biases), (y,) = inputs, outputs
+    op, (x, kernel, *biases), y = node.op, node.inputs, node.output
     if not (is_asymmetric_8bit(x, y) and kernel.quantization and kernel.is_const_tensor):
         return False
     scales, (least, most) = np.array(kernel.quantization.scales), MULTIPLIERS
@@ -63,25 +63,23 @@ def clamp_multiplier(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequenc
     return True
 
 
-@op_workaround(
+@workaround(
     "average-multiplier-out-of-range",
     (ops.Pool2d, ops.ReduceMean),
     lambda g: ops.Pool2d(PoolType.AVG, ksize=(2, 2))(g.input(IMAGE), out=_HUGE),
     chips=WITHOUT_ADDER,
 )
-def average_in_float32(
-    op: ops.Pool2d | ops.ReduceMean, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def average_in_float32(node: OpNode) -> bool:
     """Compute in float32.
 
     The driver runs an average as a convolution, with the same limits on its multiplier.
     """
-    (x,), (y,) = inputs, outputs
-    if not is_asymmetric_8bit(x, y) or getattr(op, "type", None) is PoolType.MAX:
+    x, y = node.input(0), node.output
+    if not is_asymmetric_8bit(x, y) or getattr(node.op, "type", None) is PoolType.MAX:
         return False
     gain, (least, most) = x.spec.scale / y.spec.scale, MULTIPLIERS
     # The core's window has up to 2^8 taps, each with a weight of nearly 2^8.
-    return not least * 2**16 <= gain <= most * 2**8 and through_float32(op, inputs, outputs)
+    return not least * 2**16 <= gain <= most * 2**8 and through_float32(node)
 
 
 def _floor_of_dead_branch(g: Example) -> Tensor:
@@ -90,37 +88,40 @@ def _floor_of_dead_branch(g: Example) -> Tensor:
     return ops.Maximum()(x, zero, out=Quantization.asymmetric(7e-15, 0))
 
 
-@op_workaround(
+@workaround(
     "extreme-gain-out-of-range", (ops.Maximum, ops.Minimum), _floor_of_dead_branch, shown_on="t527"
 )
-def widen_extreme(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def widen_extreme(node: OpNode) -> bool:
     """Compute in float32.
 
     The driver can overflow in a `Maximum` or `Minimum` whose input's scale is 256 times its
     output's, or more.
     """
-    (y,) = outputs
+    y = node.output
     is_coarse = (
-        is_asymmetric_8bit(*inputs, y) and max(x.spec.scale for x in inputs) >= 256 * y.spec.scale
+        is_asymmetric_8bit(*node.inputs, y)
+        and max(x.spec.scale for x in node.inputs) >= 256 * y.spec.scale
     )
-    return is_coarse and through_float32(op, inputs, outputs)
+    return is_coarse and through_float32(node)
 
 
-@op_workaround(
+@workaround(
     "vanishing-input",
     (ops.Relu, ops.LeakyRelu, ops.DataConvert, ops.Concat),
     lambda g: ops.LeakyRelu(0.1)(g.input(IMAGE, quantization=_VANISHED), out=FINE),
 )
-def read_zeros(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def read_zeros(node: OpNode) -> bool:
     """Read constant zeros in that input's place, since all its values round to zero.
 
     The driver gets a rectifier or a rescale wrong whose input's scale is far below 2^-60 of its
     output's.
     """
-    (y,) = outputs
-    if not (is_asymmetric_8bit(*inputs) and (y.quantization or y.datatype is DataType.FLOAT16)):
+    y = node.output
+    if not (
+        is_asymmetric_8bit(*node.inputs) and (y.quantization or y.datatype is DataType.FLOAT16)
+    ):
         return False
-    vanishing = {x for x in inputs if x.spec.scale / y.spec.scale < LEAST_GAIN}
+    vanishing = {x for x in node.inputs if x.spec.scale / y.spec.scale < LEAST_GAIN}
     if not vanishing:
         return False
 
@@ -128,7 +129,7 @@ def read_zeros(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tens
         spec = transient_like(y, x.shape)
         return x.graph.create_tensor(spec, spec.quantize(np.zeros(spec.array_shape)))
 
-    op(*(zeros(x) if x in vanishing else x for x in inputs), out=y)
+    node.op(*(zeros(x) if x in vanishing else x for x in node.inputs), out=y)
     return True
 
 
@@ -137,35 +138,33 @@ def _faint_operand(g: Example) -> Tensor:
     return ops.Maximum()(g.input(IMAGE), faint, out=Quantization.asymmetric(0.2, 230))
 
 
-@op_workaround("extreme-of-faint-operand", (ops.Maximum, ops.Minimum), _faint_operand)
-def compare_in_float32(
-    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("extreme-of-faint-operand", (ops.Maximum, ops.Minimum), _faint_operand)
+def compare_in_float32(node: OpNode) -> bool:
     """Compute in float32.
 
     The driver overflows in a `Maximum` or `Minimum` when an input's scale is under 1/256 of the
     output's.
     """
-    (y,) = outputs
-    if not is_asymmetric_8bit(*inputs, y) or not unsigned_zero_point(y.spec):
+    y = node.output
+    if not is_asymmetric_8bit(*node.inputs, y) or not unsigned_zero_point(y.spec):
         return False
-    is_faint = min(x.spec.scale for x in inputs) < y.spec.scale / 256
-    return is_faint and through_float32(op, inputs, outputs)
+    is_faint = min(x.spec.scale for x in node.inputs) < y.spec.scale / 256
+    return is_faint and through_float32(node)
 
 
-@op_workaround(
+@workaround(
     "table-out-of-range",
     (*_UNBOUNDED, ops.Relu1, ops.Relu6, ops.Sigmoid, ops.Tanh, ops.HardSigmoid, ops.Clip),
     lambda g: ops.Relu6()(g.input(IMAGE, quantization=_DEAD)),
     chips=WITH_TENSOR_PROCESSOR,
 )
-def avoid_the_table(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def avoid_the_table(node: OpNode) -> bool:
     """Use a Relu for a Relu6 that cannot reach 6, and compute the others in float32.
 
     The driver gets an activation wrong whose output's scale is below 2^-14, or whose results pass
     100,000: its table does not hold such numbers.
     """
-    (x,), (y,) = inputs, outputs
+    op, x, y = node.op, node.input(0), node.output
     if not is_asymmetric_8bit(x, y):
         return False
     if fits_a_table(x.spec, y.spec, is_bounded=not isinstance(op, _UNBOUNDED)):
@@ -173,7 +172,7 @@ def avoid_the_table(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence
     if isinstance(op, ops.Relu6) and min(real_range(x.spec)[1], real_range(y.spec)[1]) <= 6:
         ops.Relu()(x, out=y)
         return True
-    return through_float32(op, inputs, outputs)
+    return through_float32(node)
 
 
 def _faint_product(g: Example) -> Tensor:
@@ -181,13 +180,11 @@ def _faint_product(g: Example) -> Tensor:
     return ops.Matmul()(a, b, out=Quantization.asymmetric(9e-9, 128))
 
 
-@op_workaround("matmul-faint-scales", ops.Matmul, _faint_product, chips=WITHOUT_ADDER)
-def multiply_in_float32(
-    op: ops.Matmul, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("matmul-faint-scales", [ops.Matmul], _faint_product, chips=WITHOUT_ADDER)
+def multiply_in_float32(node: OpNode) -> bool:
     """Compute in float32.
 
     The driver gets a `Matmul` wrong that has a scale of 1e-8 or less.
     """
-    scales = [x.spec.scale for x in (*inputs, *outputs) if is_asymmetric_8bit(x)]
-    return min(scales, default=1) <= LEAST_MATMUL_SCALE and through_float32(op, inputs, outputs)
+    scales = [x.spec.scale for x in node.tensors if is_asymmetric_8bit(x)]
+    return min(scales, default=1) <= LEAST_MATMUL_SCALE and through_float32(node)

@@ -6,7 +6,7 @@ from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
-from vx._npu.kinds import CONVERSIONS, PADS, Kind
+from vx._npu.kinds import CONVERSIONS, PADS, SLOPED, Kind
 from vx._npu.predicates import (
     is_batched_fully_connected,
     is_copied_by_ovxlib,
@@ -214,7 +214,7 @@ def separate_dequantizing(convert: OpNode) -> bool:
     """
     if not (convert.input(0).datatype.is_integer and convert.output.datatype.is_float):
         return False
-    source = source_of(convert, across=is_view)
+    source = source_of(convert, across=lambda op: is_view(op) or op.kind in (*SLOPED, Kind.RELU))
     is_layer = source and (source.kind == Kind.GROUPED_CONV2D or runs_as_convolution(source))
     return bool(is_layer) and separate(convert)
 

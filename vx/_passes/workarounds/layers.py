@@ -1,28 +1,28 @@
 """Faults of one layer with weights, or of one product of matrices."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from vx import ops
-from vx._core.operation import DirectMapOp
+from vx._core.ir import NodeOf, OpNode
 from vx._core.quantization import Quantization
+from vx._core.spec import is_per_channel
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import DataType, Shape
+from vx._passes.legalize.layer_types import has_16_bit_zero_point, layer_in_float32
+from vx._passes.legalize.refolding import MAX_AXES, image_by_image
 from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import BATCH, FIXED, IMAGE, WIDE, Example
-from vx._passes.workarounds.registry import op_workaround
-from vx.ops._batch import image_by_image
-from vx.ops._deconv import changes_type, is_float16_depthwise, is_int16_batch
-from vx.ops._folding import MAX_AXES
-from vx.ops._layer_types import has_16_bit_zero_point, layer_in_float32
+from vx._passes.workarounds.registry import workaround
+from vx.ops._deconv import is_depthwise
 from vx.ops._retyping import FLOAT32, reshaped
 from vx.ops._shape import reshaped_result
 from vx.ops._weighted import reshape_weights
 
-_LAYERS = (ops.Conv2d, ops.Conv3d, ops.GroupedConv2d, ops.DeConv2d, ops.FullyConnected)
 _FREE_INT16 = Quantization.asymmetric(2**-12)
 
 
@@ -32,15 +32,14 @@ def _float16_depthwise(g: Example) -> Tensor:
     return op(g.input(IMAGE, "float16"), kernel, np.zeros(3, np.float32))
 
 
-@op_workaround("deconv-float16-depthwise", ops.DeConv2d, _float16_depthwise)
-def widen_depthwise_deconv(
-    op: ops.DeConv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("deconv-float16-depthwise", [ops.DeConv2d], _float16_depthwise, is_early=True)
+def widen_depthwise_deconv(node: NodeOf[ops.DeConv2d]) -> bool:
     """Run it in float32.
 
     The driver gets a depthwise `DeConv2d` wrong in float16.
     """
-    return is_float16_depthwise(op, inputs) and layer_in_float32(op, inputs, outputs[0])
+    is_half = node.input(0).datatype is DataType.FLOAT16
+    return is_half and is_depthwise(node.op, node.input(1).spec) and layer_in_float32(node)
 
 
 def _deconv_to_float(g: Example) -> Tensor:
@@ -49,16 +48,15 @@ def _deconv_to_float(g: Example) -> Tensor:
     return op(x, kernel, g.bias(x, kernel, 8), out=FLOAT32)
 
 
-@op_workaround("deconv-output-type", ops.DeConv2d, _deconv_to_float)
-def widen_converting_deconv(
-    op: ops.DeConv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("deconv-output-type", [ops.DeConv2d], _deconv_to_float, is_early=True)
+def widen_converting_deconv(node: OpNode) -> bool:
     """Run it in float32.
 
     The driver corrupts its memory on a `DeConv2d` whose output is of another type, int8 and uint8
     aside.
     """
-    return changes_type(inputs[0], outputs[0]) and layer_in_float32(op, inputs, outputs[0])
+    types = {node.input(0).datatype, node.output.datatype}
+    return len(types) > 1 and types != {DataType.INT8, DataType.UINT8} and layer_in_float32(node)
 
 
 def _int16_deconv(g: Example) -> Tensor:
@@ -70,35 +68,33 @@ def _int16_deconv(g: Example) -> Tensor:
     return ops.DeConv2d(stride=(2, 2))(x, kernel, g.bias(x, kernel, 4), out=_FREE_INT16)
 
 
-@op_workaround("deconv-int16-batch", ops.DeConv2d, _int16_deconv, shown_on="a311d")
-def split_deconv_batch(
-    op: ops.DeConv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("deconv-int16-batch", [ops.DeConv2d], _int16_deconv, shown_on="a311d")
+def split_deconv_batch(node: NodeOf[ops.DeConv2d]) -> bool:
     """Run one image at a time.
 
     The driver computes only the first image in an int16 `DeConv2d` with per-channel weights.
     """
-    return is_int16_batch(inputs) and image_by_image(op, inputs[:1], inputs[1:], outputs[0])
+    x, kernel, *bias = node.inputs
+    is_wrong = x.datatype is DataType.INT16 and is_per_channel(kernel.spec) and x.shape[3] > 1
+    return is_wrong and image_by_image(node.op, [x], [kernel, *bias], node.output)
 
 
-@op_workaround(
+@workaround(
     "deconv-crops-a-kernel",
-    ops.DeConv2d,
+    [ops.DeConv2d],
     lambda g: ops.DeConv2d(stride=(2, 2), pad=(0, 0, 2, 0))(
         g.input(IMAGE), g.weights(2, 2, 3, 4), out=WIDE
     ),
 )
-def crop_after_deconv(
-    op: ops.DeConv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def crop_after_deconv(node: NodeOf[ops.DeConv2d]) -> bool:
     """Crop with a slice.
 
     The driver crashes, or is wrong, on a `DeConv2d` whose padding is as large as its kernel.
     """
-    (_, kernel, *_), (y,) = inputs, outputs
+    op, (_, kernel, *_), y = node.op, node.inputs, node.output
     if all(side < kernel.shape[place // 2] for place, side in enumerate(op.pad)):
         return False
-    whole = replace(op, pad=(0,) * 4)(*inputs, out=transient_like(y))
+    whole = replace(op, pad=(0,) * 4)(*node.inputs, out=transient_like(y))
     ops.Slice(4, (*op.pad[::2], 0, 0), y.shape)(whole, out=y)
     return True
 
@@ -108,21 +104,19 @@ def _many_groups(g: Example) -> Tensor:
     return ops.GroupedConv2d(group_number=4096)(x, kernel, g.bias(x, kernel, 4096), out=WIDE)
 
 
-@op_workaround("many-groups", ops.GroupedConv2d, _many_groups)
-def convolve_depthwise(
-    op: ops.GroupedConv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("many-groups", [ops.GroupedConv2d], _many_groups)
+def convolve_depthwise(node: NodeOf[ops.GroupedConv2d]) -> bool:
     """Use a depthwise convolution, where each group has one input channel.
 
     The driver makes a node of each group of a convolution, and breaks on hundreds of them.
     """
-    x, kernel, *bias = inputs
+    op, (x, kernel, *bias) = node.op, node.inputs
     *ksize, depth, channels = kernel.shape
     if depth > 1:
         return False
     kernel = reshape_weights(kernel, (*ksize, channels, 1), channel_dim=2)
     conv = ops.Conv2d(op.padding, op.strides, op.dilation, channels // op.group_number, pad=op.pad)
-    conv(x, kernel, *bias, out=outputs[0])
+    conv(x, kernel, *bias, out=node.output)
     return True
 
 
@@ -132,17 +126,17 @@ def _grouped_batch(g: Example) -> Tensor:
     return ops.GroupedConv2d(group_number=2)(x, kernel, np.zeros(4, np.float32))
 
 
-@op_workaround("grouped-batch", ops.GroupedConv2d, _grouped_batch)
-def split_grouped_batch(
-    op: ops.GroupedConv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("grouped-batch", [ops.GroupedConv2d], _grouped_batch)
+def split_grouped_batch(node: NodeOf[ops.GroupedConv2d]) -> bool:
     """Run one image at a time.
 
     The driver fails on a batch in a grouped convolution, wherever it uses a shader.
 
         x ─ GroupedConv2d ─ y     becomes     x ─ Split ═ GroupedConv2d ═ Concat ─ y
     """
-    return inputs[0].shape[3] > 1 and image_by_image(op, inputs[:1], inputs[1:], outputs[0])
+    return node.input(0).shape[3] > 1 and image_by_image(
+        node.op, node.inputs[:1], node.inputs[1:], node.output
+    )
 
 
 def _int16_with_zero_point(g: Example) -> Tensor:
@@ -152,13 +146,13 @@ def _int16_with_zero_point(g: Example) -> Tensor:
     return ops.Conv2d()(x, kernel, g.bias(x, kernel, 4), out=shifted)
 
 
-@op_workaround("16-bit-zero-points", _LAYERS, _int16_with_zero_point)
-def widen_layer(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+@workaround("16-bit-zero-points", [Trait.LAYER], _int16_with_zero_point, is_early=True)
+def widen_layer(node: OpNode) -> bool:
     """Run the layer in float32.
 
     The driver aborts on a 16-bit layer with zero points.
     """
-    return has_16_bit_zero_point(*inputs[:2], *outputs) and layer_in_float32(op, inputs, outputs[0])
+    return has_16_bit_zero_point(*node.inputs[:2], *node.outputs) and layer_in_float32(node)
 
 
 def _int16_classifier(g: Example) -> Tensor:
@@ -167,15 +161,13 @@ def _int16_classifier(g: Example) -> Tensor:
     return ops.FullyConnected()(g.input((4, 1), "int16", FIXED), kernel, out=FIXED)
 
 
-@op_workaround("int16-fully-connected", ops.FullyConnected, _int16_classifier, chips=("s905d3",))
-def convolve_the_rows(
-    op: ops.FullyConnected, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("int16-fully-connected", [ops.FullyConnected], _int16_classifier, chips=("s905d3",))
+def convolve_the_rows(node: OpNode) -> bool:
     """Run it as a 1x1 convolution.
 
     The driver gets a `FullyConnected` in int16 fixed point wrong.
     """
-    (x, kernel, *bias), (y,) = inputs, outputs
+    (x, kernel, *bias), y = node.inputs, node.output
     if x.datatype is not DataType.INT16 or not (x.quantization and x.quantization.fl is not None):
         return False
     (features, channels), rows = kernel.shape, y.spec.size // kernel.shape[1]
@@ -189,35 +181,33 @@ def _product(a: Shape, b: Shape) -> Callable[[Example], Tensor]:
     return lambda g: ops.Matmul()(g.input(a, "float32"), g.input(b, "float32"))
 
 
-@op_workaround("matmul-vector", ops.Matmul, _product((4,), (4,)))
-def multiply_as_matrices(
-    op: ops.Matmul, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("matmul-vector", [ops.Matmul], _product((4,), (4,)))
+def multiply_as_matrices(node: NodeOf[ops.Matmul]) -> bool:
     """Reshape the vector to a matrix.
 
     The driver gets vectors wrong in a `Matmul`.
     """
-    a, b = inputs
+    op, (a, b) = node.op, node.inputs
     if 1 not in (a.spec.rank, b.spec.rank):
         return False
     a = ops.Reshape((*a.shape, 1))(a) if a.spec.rank == 1 else a
     b = ops.Reshape((1, *b.shape))(b) if b.spec.rank == 1 else b
-    with reshaped_result(outputs[0], op.infer(a.spec, b.spec)) as product:
+    with reshaped_result(node.output, op.infer(a.spec, b.spec)) as product:
         op(a, b, out=product)
     return True
 
 
-@op_workaround("matmul-batch-axes", ops.Matmul, _product((4, 3, 2, 1, 3), (5, 4, 1, 2, 3)))
-def multiply_as_stacks(op: ops.Matmul, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+@workaround("matmul-batch-axes", [ops.Matmul], _product((4, 3, 2, 1, 3), (5, 4, 1, 2, 3)))
+def multiply_as_stacks(node: OpNode) -> bool:
     """Broadcast the batches, and merge them into one axis.
 
     The driver broadcasts the batches of a `Matmul` wrongly above 4 axes.
     """
-    (y,) = outputs
+    y = node.output
     if y.spec.rank <= MAX_AXES:
         return False
     with reshaped_result(y, (*y.shape[:2], math.prod(y.shape[2:]))) as product:
-        op(*(_as_stack(x, y.shape[2:]) for x in inputs), out=product)
+        node.op(*(_as_stack(x, y.shape[2:]) for x in node.inputs), out=product)
     return True
 
 

@@ -1,7 +1,6 @@
 """Faults of a window that slides along thousands of values, as over a stretch of sound."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,16 +8,16 @@ import numpy as np
 
 from vx import ops
 from vx._core.errors import UnsupportedError
-from vx._core.operation import DirectMapOp
+from vx._core.ir import NodeOf, OpNode
 from vx._core.tensor import Tensor
 from vx._npu.chips import WITH_ADDER
 from vx._npu.ranges import LONGEST_SIDE, SHORTENED_WIDTHS
+from vx._passes.legalize.refolding import fits
 from vx._passes.workarounds.editing import transient_like
 from vx._passes.workarounds.example import FINE, WIDE, Example
-from vx._passes.workarounds.registry import op_workaround
+from vx._passes.workarounds.registry import workaround
 from vx.ops._checks import splice
 from vx.ops._enums import PadType, RoundType
-from vx.ops._folding import fits
 from vx.ops._pointwise import Pointwise
 
 _TILE = LONGEST_SIDE - 128  # the driver pads a strided or transposed layer further
@@ -29,12 +28,8 @@ def _vocoder_block(g: Example) -> Tensor:
     return ops.Add()(g.conv(x, (3, 1), pad=(1, 1, 0, 0)), x, out=FINE)
 
 
-@op_workaround("long-rows", (ops.Conv2d, ops.GroupedConv2d, ops.Pool2d), _vocoder_block)
-def slide_in_tiles(
-    op: ops.Conv2d | ops.GroupedConv2d | ops.Pool2d,
-    inputs: Sequence[Tensor],
-    outputs: Sequence[Tensor],
-) -> bool:
+@workaround("long-rows", (ops.Conv2d, ops.GroupedConv2d, ops.Pool2d), _vocoder_block)
+def slide_in_tiles(node: NodeOf[ops.Conv2d | ops.GroupedConv2d | ops.Pool2d]) -> bool:
     """Compute overlapping tiles of up to 8,063, and join them.
 
     The driver has 13 bits for the side of a padded image on the core. From 8,192 on it is wrong at
@@ -42,8 +37,8 @@ def slide_in_tiles(
 
         x ─ Conv2d ─ y     becomes     x ═ Slice ═ Conv2d ═ Concat ─ y
     """
-    (x, *others), (y,) = inputs, outputs
-    window = op.window(*(each.spec for each in inputs[:2]))
+    op, (x, *others), y = node.op, node.inputs, node.output
+    window = op.window(*(each.spec for each in node.inputs[:2]))
     sides = [x.shape[axis] + sum(window.pad[2 * axis : 2 * axis + 2]) for axis in (0, 1)]
     axis = sides.index(max(sides))
     if sides[axis] <= _TILE or not x.quantization or y.shape[axis] == 1:
@@ -74,13 +69,13 @@ def _long_upsampling(g: Example) -> Tensor:
     return ops.DeConv2d(stride=(2, 1))(g.input((8189, 1, 2, 1)), g.weights(4, 1, 2, 2), out=FINE)
 
 
-@op_workaround("long-transposed-rows", ops.DeConv2d, _long_upsampling)
-def spread_in_tiles(op: ops.DeConv2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+@workaround("long-transposed-rows", [ops.DeConv2d], _long_upsampling)
+def spread_in_tiles(node: NodeOf[ops.DeConv2d]) -> bool:
     """Compute overlapping tiles, and join them.
 
     The driver has the same limit on the input of a `DeConv2d`, in floats too.
     """
-    (x, kernel, *bias), (y,) = inputs, outputs
+    op, (x, kernel, *bias), y = node.op, node.inputs, node.output
     sides = [x.shape[axis] + 2 * kernel.shape[axis] for axis in (0, 1)]
     axis = sides.index(max(sides))
     step, size = op.stride[axis], kernel.shape[axis]
@@ -107,44 +102,43 @@ def spread_in_tiles(op: ops.DeConv2d, inputs: Sequence[Tensor], outputs: Sequenc
     return True
 
 
-@op_workaround(
+@workaround(
     "row-loses-its-end",
     (ops.DataConvert, ops.Relu, ops.LeakyRelu, ops.Add, ops.Sub),
     lambda g: ops.DataConvert()(g.input((8191, 1, 2, 1)), out=WIDE),
     chips=WITH_ADDER,
     shown_on="a733",
 )
-def compute_in_halves(op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def compute_in_halves(node: OpNode) -> bool:
     """Compute each half of the rows, and join them.
 
     The driver leaves out the end of a row of 8,190 or 8,191 that its core adds or rescales.
     """
-    (y,) = outputs
-    is_plain = all(x.quantization and x.shape == y.shape for x in inputs)
+    y = node.output
+    is_plain = all(x.quantization and x.shape == y.shape for x in node.inputs)
     if not (is_plain and y.shape and y.shape[0] in SHORTENED_WIDTHS):
         return False
-    return _compute_in_parts(op, inputs, y)
+    return _compute_in_parts(node)
 
 
-@op_workaround(
+@workaround(
     "long-float-rows",
-    Pointwise,
+    [Pointwise],
     lambda g: ops.Prelu(2)(g.input((20_000, 1, 2, 1), "float32"), np.array([0.1, 0.2], np.float32)),
     chips=("a733",),
 )
-def compute_floats_in_parts(
-    op: Pointwise, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def compute_floats_in_parts(node: NodeOf[Pointwise]) -> bool:
     """Compute each part of the rows, and join them.
 
     The driver crashes on a float `Prelu` along a row of over 16,384. Older ones do on other ops.
     """
-    (y,) = outputs
+    y = node.output
     is_long = y.datatype.is_float and fits(y.shape) and max(y.shape[:1], default=1) > 2**14
-    return is_long and _compute_in_parts(op, inputs, y)
+    return is_long and _compute_in_parts(node)
 
 
-def _compute_in_parts(op: DirectMapOp, inputs: Sequence[Tensor], y: Tensor) -> bool:
+def _compute_in_parts(node: OpNode) -> bool:
+    op, inputs, y = node.op, node.inputs, node.output
     parts = (
         [_stretch(x, 0, *ends) if x.shape[:1] == y.shape[:1] else x for x in inputs]
         for ends in _even_parts(y.shape[0], _TILE)

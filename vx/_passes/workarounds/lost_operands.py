@@ -18,6 +18,7 @@ from vx._npu.predicates import (
     is_view,
     skips_padding,
 )
+from vx._passes.legalize.refolding import fits
 from vx._passes.workarounds.barriers import barrier, separate
 from vx._passes.workarounds.editing import (
     real_values,
@@ -26,7 +27,6 @@ from vx._passes.workarounds.editing import (
 )
 from vx._passes.workarounds.example import FINE, IMAGE, RECTIFIED, Example
 from vx._passes.workarounds.registry import workaround
-from vx.ops._folding import fits
 
 _BIASES = (-8, -3, 2, 6)
 _WINDOWED = WEIGHTED | {Kind.POOL}

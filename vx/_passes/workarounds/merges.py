@@ -55,7 +55,7 @@ def _clipped_silu(g: Example) -> Tensor:
     return ops.Multiply()(x, ops.Sigmoid()(x, out=Quantization.asymmetric(0.003, 0)), out=FINE)
 
 
-@workaround("swish-ignores-gate-range", [Kind.MULTIPLY], _clipped_silu)
+@workaround("swish-ignores-gate-range", [Kind.MULTIPLY], _clipped_silu, is_simulated=True)
 def keep_clipped_gate(node: OpNode) -> bool:
     """Separate the Multiply from the Sigmoid.
 

@@ -1,32 +1,29 @@
 """Faults of int16, and of ops that lead to it from 8 bits, or back."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from vx import ops
 from vx._backend import options_of
-from vx._core.operation import DirectMapOp
+from vx._core.ir import NodeOf, OpNode
 from vx._core.quantization import Quantization, finest_int16
 from vx._core.spec import TensorSpec, is_per_channel, same_encoding
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import DataType
 from vx._npu.chips import WITH_SHORT_MULTIPLIER, WITH_TENSOR_PROCESSOR, WITHOUT_ADDER
 from vx._npu.predicates import is_asymmetric_8bit, is_fixed_int16
-from vx._passes.legalize import through_int16
+from vx._passes.legalize.layer_types import has_16_bit_zero_point, layer_in_float32, real_bias
+from vx._passes.legalize.retyping import converted, through_float32, through_int16
 from vx._passes.workarounds.editing import real_values
 from vx._passes.workarounds.example import FINE, FIXED, IMAGE, Example
-from vx._passes.workarounds.registry import op_workaround
+from vx._passes.workarounds.registry import workaround
 from vx.ops._along_axis import AlongAxis
 from vx.ops._enums import PoolType
-from vx.ops._layer_types import has_16_bit_zero_point, layer_in_float32, real_bias
-from vx.ops._moving import converted
 from vx.ops._normalization import PerChannel
 from vx.ops._pointwise import Pointwise
 from vx.ops._reduce import Reduce
-from vx.ops._retyping import FLOAT32, through_float32
+from vx.ops._retyping import FLOAT32
 
-_LAYERS = (ops.Conv2d, ops.Conv3d, ops.GroupedConv2d, ops.FullyConnected)
 _COMPUTING = (
     Pointwise,
     AlongAxis,
@@ -43,7 +40,7 @@ _BYTES = TensorSpec(DataType.UINT8, quantization=FINE)
 _INT16 = TensorSpec(DataType.INT16, quantization=Quantization.fixed_point(10))
 
 
-@op_workaround(
+@workaround(
     "int16-zero-point",
     _COMPUTING,
     lambda g: ops.Swish()(
@@ -51,33 +48,28 @@ _INT16 = TensorSpec(DataType.INT16, quantization=Quantization.fixed_point(10))
         out=Quantization.asymmetric(1 / 7000, -30000),
     ),
 )
-def widen_op_with_zero_point(
-    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def widen_op_with_zero_point(node: OpNode) -> bool:
     """Compute in float32.
 
     The driver crashes, or keeps only 8 bits of it, where an op computes on int16 with a zero point.
     """
-    tensors = [x for x in (*inputs, *outputs) if not x.is_placeholder]
-    return has_16_bit_zero_point(*tensors) and through_float32(op, inputs, outputs)
+    return has_16_bit_zero_point(*node.tensors) and through_float32(node)
 
 
-@op_workaround(
+@workaround(
     "int16-rescaled-to-zero-point",
-    ops.DataConvert,
+    [ops.DataConvert],
     lambda g: ops.DataConvert()(
         g.input(IMAGE, "int16", Quantization.asymmetric(2.5e-5)),
         out=Quantization.asymmetric(5.3e-5, -22727),
     ),
 )
-def rescale_through_float32(
-    op: ops.DataConvert, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def rescale_through_float32(node: OpNode) -> bool:
     """Convert to float32 first.
 
     The driver crashes, or is wrong, as it rescales int16 to int16 with a zero point.
     """
-    (x,), (y,) = inputs, outputs
+    op, x, y = node.op, node.input(0), node.output
     is_rescale = x.datatype is DataType.INT16 and not same_encoding(x.spec, y.spec)
     if not (is_rescale and has_16_bit_zero_point(y)):
         return False
@@ -91,118 +83,111 @@ def _int16_layer(g: Example) -> Tensor:
     return ops.Conv2d()(g.input(IMAGE, "int16", FIXED), kernel, out=_BYTES)
 
 
-@op_workaround("int16-layer-writes-bytes", _LAYERS, _int16_layer, chips=WITH_SHORT_MULTIPLIER)
-def narrow_after_layer(
-    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("int16-layer-writes-bytes", [Trait.LAYER], _int16_layer, chips=WITH_SHORT_MULTIPLIER)
+def narrow_after_layer(node: OpNode) -> bool:
     """Write int16, then convert.
 
     The driver crashes on an int16 layer that writes 8 bits, or runs it on the CPU.
     """
-    return _write_int16_first(op, inputs, outputs[0])
+    return _write_int16_first(node)
 
 
-@op_workaround(
+@workaround(
     "int16-rectifier-writes-bytes",
     (ops.Relu, ops.LeakyRelu),
     lambda g: ops.Relu()(g.input(IMAGE, "int16", FIXED), out=_BYTES),
     chips=WITH_TENSOR_PROCESSOR,
 )
-def narrow_after_rectifier(
-    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def narrow_after_rectifier(node: OpNode) -> bool:
     """Write int16, then convert.
 
     The driver gets a `Relu` or `LeakyRelu` from int16 to 8 bits wrong.
     """
-    return _write_int16_first(op, inputs, outputs[0])
+    return _write_int16_first(node)
 
 
-@op_workaround(
+@workaround(
     "int16-product-writes-bytes",
-    ops.Multiply,
+    [ops.Multiply],
     lambda g: ops.Multiply()(*(g.input(IMAGE, "int16", FIXED) for _ in "ab"), out=_BYTES),
     chips=WITH_TENSOR_PROCESSOR,
     symptom="binary",
 )
-def narrow_after_product(
-    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def narrow_after_product(node: OpNode) -> bool:
     """Write int16, then convert.
 
     The driver runs a `Multiply` from int16 to 8 bits on the CPU.
     """
-    return _write_int16_first(op, inputs, outputs[0])
+    return _write_int16_first(node)
 
 
-def _write_int16_first(op: DirectMapOp, inputs: Sequence[Tensor], y: Tensor) -> bool:
-    return is_fixed_int16(inputs[0]) and is_asymmetric_8bit(y) and through_int16(op, inputs, y)
+def _write_int16_first(node: OpNode) -> bool:
+    is_narrowing = is_fixed_int16(node.input(0)) and is_asymmetric_8bit(node.output)
+    return is_narrowing and through_int16(node.op, node.inputs, node.output)
 
 
-@op_workaround(
+@workaround(
     "byte-layer-writes-int16",
-    _LAYERS,
+    [Trait.LAYER],
     lambda g: g.conv(g.input(IMAGE), out=_INT16),
     chips=("a311d",),
     symptom="binary",
 )
-def widen_before_layer(
-    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def widen_before_layer(node: OpNode) -> bool:
     """Run the layer in int16.
 
     The driver runs an 8-bit layer that writes int16 on the CPU.
     """
-    (x, kernel, *_), (y,) = inputs, outputs
+    (x, kernel, *_), y = node.inputs, node.output
     if not (is_asymmetric_8bit(x) and is_fixed_int16(y)):
         return False
-    if not all(each.is_const_tensor or each.is_placeholder for each in inputs[1:]):
-        return layer_in_float32(op, inputs, y)
+    if not all(each.is_const_tensor or each.is_placeholder for each in node.inputs[1:]):
+        return layer_in_float32(node)
     peak = float(np.abs(real_values(kernel)).max())
     wide = converted(kernel, TensorSpec(DataType.INT16, quantization=finest_int16(peak)))
-    return through_int16(op, [x, wide, *real_bias(inputs)], y)
+    return through_int16(node.op, [x, wide, *real_bias(node.inputs)], y)
 
 
-@op_workaround(
+@workaround(
     "per-channel-layer-writes-int16",
-    _LAYERS,
+    [Trait.LAYER],
     lambda g: g.conv_per_channel(g.input(IMAGE), out=_INT16),
     chips=WITHOUT_ADDER,
     shown_on="stm32mp25",
     symptom="binary",
 )
-def widen_before_per_channel_layer(
-    op: DirectMapOp, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def widen_before_per_channel_layer(node: OpNode) -> bool:
     """Run the layer in int16.
 
     The driver runs a per-channel layer that writes int16 on the CPU, or through float16.
     """
-    return is_per_channel(inputs[1].spec) and widen_before_layer(op, inputs, outputs)
+    return is_per_channel(node.input(1).spec) and widen_before_layer(node)
 
 
-@op_workaround(
+@workaround(
     "int16-average",
-    ops.Pool2d,
+    [ops.Pool2d],
     lambda g: ops.Pool2d(PoolType.AVG, ksize=(3, 3))(
         g.input(IMAGE, "int16", Quantization.asymmetric(1.5e-4))
     ),
     shown_on="a311d",
 )
-def widen_average(op: ops.Pool2d, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
+def widen_average(node: NodeOf[ops.Pool2d]) -> bool:
     """Compute in float32.
 
     The driver crashes, or is wrong, on an average from 8 bits to int16 or back. On a311d, s905d3
     and stm32mp25 it is also wrong on int16 with a free scale.
     """
-    (x,), (y,) = inputs, outputs
-    if op.type is PoolType.MAX or not (x.quantization and y.quantization) or is_fixed_int16(x, y):
+    x, y = node.input(0), node.output
+    if (
+        node.op.type is PoolType.MAX
+        or not (x.quantization and y.quantization)
+        or is_fixed_int16(x, y)
+    ):
         return False
     widths = {x.datatype.bits, y.datatype.bits}
     is_short = options_of(x.graph).target.multiplier_bits != 24
-    return (widths == {8, 16} or (widths == {16} and is_short)) and through_float32(
-        op, inputs, outputs
-    )
+    return (widths == {8, 16} or (widths == {16} and is_short)) and through_float32(node)
 
 
 def _int16_scores(g: Example) -> Tensor:
@@ -210,20 +195,20 @@ def _int16_scores(g: Example) -> Tensor:
     return ops.Matmul(transpose_b=True)(queries, keys, out=Quantization.fixed_point(9))
 
 
-@op_workaround("int16-matmul-transposed", ops.Matmul, _int16_scores, chips=WITH_TENSOR_PROCESSOR)
-def transpose_int16_operands(
-    op: ops.Matmul, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+@workaround("int16-matmul-transposed", [ops.Matmul], _int16_scores, chips=WITH_TENSOR_PROCESSOR)
+def transpose_int16_operands(node: NodeOf[ops.Matmul]) -> bool:
     """Transpose with ops of their own.
 
     The driver rounds coarsely, and wraps, in an int16 `Matmul` that transposes an operand.
     """
-    swaps = op.transpose_a != op.adjoint_a, op.transpose_b != op.adjoint_b
-    if not (any(swaps) and is_fixed_int16(*inputs) and min(x.spec.rank for x in inputs) > 1):
+    swaps = node.op.transpose_a != node.op.adjoint_a, node.op.transpose_b != node.op.adjoint_b
+    if not (
+        any(swaps) and is_fixed_int16(*node.inputs) and min(x.spec.rank for x in node.inputs) > 1
+    ):
         return False
     a, b = (
         ops.Transpose((1, 0, *range(2, x.spec.rank)))(x) if swap else x
-        for x, swap in zip(inputs, swaps, strict=True)
+        for x, swap in zip(node.inputs, swaps, strict=True)
     )
-    ops.Matmul()(a, b, out=outputs[0])
+    ops.Matmul()(a, b, out=node.output)
     return True

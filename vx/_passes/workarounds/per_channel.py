@@ -5,7 +5,6 @@ import numpy as np
 from vx import ops
 from vx._backend import options_of
 from vx._core.ir import OpNode
-from vx._core.operation import DirectMapOp
 from vx._core.program import Value
 from vx._core.quantization import Quantization
 from vx._core.spec import is_per_channel
@@ -14,9 +13,9 @@ from vx._core.types import Array
 from vx._npu.kinds import WEIGHTED
 from vx._npu.per_channel import is_transformed, is_transforming, reach_of, unevenness
 from vx._npu.ranges import LEAST_REACH
+from vx._passes.legalize.layer_types import layer_in_float32
 from vx._passes.workarounds.example import IMAGE, WIDE, Example
 from vx._passes.workarounds.registry import workaround
-from vx.ops._layer_types import layer_in_float32
 
 _MOST_GAIN = 65520 / 2**16  # from here on it would round to an infinite float16
 
@@ -27,7 +26,7 @@ def _large_gain(g: Example) -> Tensor:
     return ops.Conv2d(multiplier=1)(g.input(), kernel, out=WIDE)
 
 
-@workaround("per-channel-gain", WEIGHTED, _large_gain)
+@workaround("per-channel-gain", WEIGHTED, _large_gain, is_simulated=True)
 def compute_large_gains_in_float(node: OpNode) -> bool:
     """Compute in float32.
 
@@ -38,7 +37,7 @@ def compute_large_gains_in_float(node: OpNode) -> bool:
     if _steps(node).max() / node.output.spec.scale < _MOST_GAIN:
         return False
     is_merged = unevenness(_weights(node)) < options_of(node.ir).target.merge_limit
-    return not is_merged and _compute_in_float32(node)
+    return not is_merged and layer_in_float32(node)
 
 
 def _faint_input(g: Example) -> Tensor:
@@ -46,7 +45,7 @@ def _faint_input(g: Example) -> Tensor:
     return g.conv_per_channel(x, out=Quantization.asymmetric(6e-8, 128))
 
 
-@workaround("per-channel-faint-sums", WEIGHTED, _faint_input)
+@workaround("per-channel-faint-sums", WEIGHTED, _faint_input, is_simulated=True)
 def compute_faint_sums_in_float(node: OpNode) -> bool:
     """Compute in float32.
 
@@ -57,7 +56,7 @@ def compute_faint_sums_in_float(node: OpNode) -> bool:
     if least >= LEAST_REACH:
         return False
     reach = reach_of(_weights(node), _steps(node))
-    return bool(((least < reach) & (reach < LEAST_REACH)).any()) and _compute_in_float32(node)
+    return bool(((least < reach) & (reach < LEAST_REACH)).any()) and layer_in_float32(node)
 
 
 def _int16_layer(g: Example) -> Tensor:
@@ -77,7 +76,7 @@ def hide_weights_of_int16_layers(node: OpNode) -> bool:
     if x.datatype.bits != 16 or not (weights.is_const_tensor and is_per_channel(weights.spec)):
         return False
     if isinstance(node.op, ops.DeConv2d):
-        return _compute_in_float32(node)
+        return layer_in_float32(node)
     node.ir.rewire(node, [x, node.ir.preset_variable(weights), *rest])
     return True
 
@@ -98,8 +97,3 @@ def _steps(node: OpNode) -> Array:
 def _weights(node: OpNode) -> Value:
     w = node.input(1)
     return Value(w.name, w.spec, w.copy_data_from_tensor())
-
-
-def _compute_in_float32(node: OpNode) -> bool:
-    assert isinstance(node.op, DirectMapOp)
-    return layer_in_float32(node.op, node.inputs, node.output)

@@ -1,21 +1,17 @@
-"""What a workaround is, and the two decorators that register one."""
+"""What a workaround is, and the decorator that registers one."""
 
-import inspect
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import Literal, TypeAlias, TypedDict, Unpack, cast
 
 from vx._backend import options_of
 from vx._core.ir import OpNode
-from vx._core.operation import Operation
 from vx._core.tensor import Tensor
 from vx._npu.chips import DEFAULT_TARGET
-from vx._passes.rewriter import Rewrite
+from vx._passes.rewriter import Pattern, Rewrite, Rule
 from vx._passes.workarounds.example import Example
 
-Op = TypeVar("Op", bound=Operation)
-OpRewrite: TypeAlias = Callable[[Op, Sequence[Tensor], Sequence[Tensor]], bool]
 Symptom: TypeAlias = Literal["values", "bits", "binary"]
 
 
@@ -31,15 +27,22 @@ class Workaround:
     rewrite: Rewrite
     example: Callable[[Example], Tensor]
     """Builds a small graph that shows the fault, and returns its last output."""
-    kinds: Collection[str] = ()
-    classes: tuple[type[Operation], ...] = ()
-    """It is offered the nodes of those kinds, or else the ops of these classes."""
+    on: Pattern
+    """The nodes that it is offered: by kind for a fault between ops, otherwise by their op."""
     chips: tuple[str, ...] | None = None
     """The chips that have the fault. None is all of them. An unlisted chip counts as having it."""
     shown_on: str | None = None
     """A chip on which the example shows the fault, if not the first of `chips`, or imx8mp."""
     symptom: Symptom = "values"
     """How it shows: in wrong values or a crash, in the last bit, or in having no binary."""
+    is_simulated: bool = False
+    """Whether the simulator reproduces the fault, so that there it cannot be switched off."""
+    is_early: bool = False
+    """Whether it needs a layer's weights and bias as given, before legalization rounds them."""
+
+    @property
+    def is_between_ops(self) -> bool:
+        return all(isinstance(each, str) for each in self.on)
 
     @property
     def example_chip(self) -> str:
@@ -65,6 +68,8 @@ class _Settings(TypedDict, total=False):
     chips: tuple[str, ...]
     shown_on: str
     symptom: Symptom
+    is_simulated: bool
+    is_early: bool
 
 
 REGISTRY: defaultdict[str, list[Workaround]] = defaultdict(list)
@@ -72,43 +77,14 @@ REGISTRY: defaultdict[str, list[Workaround]] = defaultdict(list)
 
 
 def workaround(
-    id: str,
-    on: Collection[str],
-    example: Callable[[Example], Tensor],
-    **settings: Unpack[_Settings],
-) -> Callable[[Rewrite], Rewrite]:
-    """Register a rewrite for a fault between ops. It is offered the nodes of the kinds `on`."""
+    id: str, on: Pattern, example: Callable[[Example], Tensor], **settings: Unpack[_Settings]
+) -> Callable[[Rule], Rule]:
+    """Register a rewrite. Its docstring's two paragraphs are the remedy and the fault."""
 
-    def register(function: Rewrite) -> Rewrite:
-        entry = Workaround(id, *_paragraphs(function), function, example, kinds=on, **settings)
+    def register(function: Rule) -> Rule:
+        remedy, fault, *_ = (" ".join(p.split()) for p in (function.__doc__ or "").split("\n\n"))
+        entry = Workaround(id, remedy, fault, cast("Rewrite", function), example, on, **settings)
         REGISTRY[function.__module__].append(entry)
         return function
 
     return register
-
-
-def op_workaround(
-    id: str,
-    on: type[Operation] | tuple[type[Operation], ...],
-    example: Callable[[Example], Tensor],
-    **settings: Unpack[_Settings],
-) -> Callable[[OpRewrite[Op]], OpRewrite[Op]]:
-    """Register a rewrite for a fault of one op. It is written as `DirectMapOp.rewrite` is."""
-
-    def register(function: OpRewrite[Any]) -> OpRewrite[Any]:
-        def rewrite(node: OpNode) -> bool:
-            return function(node.op, node.inputs, node.outputs)
-
-        classes = on if isinstance(on, tuple) else (on,)
-        entry = Workaround(
-            id, *_paragraphs(function), rewrite, example, classes=classes, **settings
-        )
-        REGISTRY[function.__module__].append(entry)
-        return function
-
-    return register
-
-
-def _paragraphs(function: object) -> tuple[str, str]:
-    remedy, fault, *_ = f"{inspect.getdoc(function) or ''}\n\n".split("\n\n")
-    return " ".join(remedy.split()), " ".join(fault.split())

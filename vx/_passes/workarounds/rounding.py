@@ -117,6 +117,7 @@ def _converted_batch(g: Example) -> Tensor:
     _converted_batch,
     chips=("s905d3",),
     symptom="bits",
+    is_simulated=True,
 )
 def separate_converted_batch(node: OpNode) -> bool:
     """Separate the two.

@@ -45,7 +45,9 @@ def _narrow_layer(g: Example) -> Tensor:
     return ops.Add()(layer, g.constant([[[[bias]] for bias in (-8, -3, 2, 6)]]), out=WIDE)
 
 
-@workaround("saturation-lost-in-folding", [Kind.ADD, Kind.MULTIPLY], _narrow_layer)
+@workaround(
+    "saturation-lost-in-folding", [Kind.ADD, Kind.MULTIPLY], _narrow_layer, is_simulated=True
+)
 def separate_constant(node: OpNode) -> bool:
     """Separate the two, where that range can change the result. In int16, always.
 
@@ -71,6 +73,7 @@ def separate_constant(node: OpNode) -> bool:
     "saturation-lost-in-fusion",
     ROUNDING | {Kind.LEAKY_RELU},
     lambda g: ops.DataConvert()(g.conv(g.input(), (3, 3), out=RECTIFIED), out=WIDE),
+    is_simulated=True,
 )
 def separate_wider_range(node: OpNode) -> bool:
     """Separate the two, where that range can change the result.
@@ -92,7 +95,9 @@ def _narrow_relu_in_a_sum(g: Example) -> Tensor:
     return ops.Add()(branch, g.input((10, 8, 4, 1)), out=Quantization.asymmetric(0.1, 100))
 
 
-@workaround("saturation-lost-in-adder", SUMS, _narrow_relu_in_a_sum, chips=WITH_ADDER)
+@workaround(
+    "saturation-lost-in-adder", SUMS, _narrow_relu_in_a_sum, chips=WITH_ADDER, is_simulated=True
+)
 def separate_rectified_terms(node: OpNode) -> bool:
     """Separate the sum from the Relu, where its range can change the sum.
 
@@ -142,7 +147,9 @@ def _reach(node: OpNode) -> Array:
         products = np.outer(first, _span(node.input(1))) * node.params["scale"]
         return np.array([products.min(), products.max()])
     if node.kind in (*ROUNDING, Kind.LEAKY_RELU):
-        return _ends_of_result(node, first)
+        source = source_of(node, across=is_fused_across)
+        is_fused = is_private(node.ir, node.input(0)) and _would_fuse(node)
+        return _ends_of_result(node, _reach(source) if source and is_fused else first)
     return first if is_average_pool(node) or is_mean(node) else np.array([-_FAR, _FAR])
 
 

@@ -1,32 +1,30 @@
 """Faults of one slice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from vx import ops
-from vx._core.tensor import Tensor
+from vx._core.ir import NodeOf
 from vx._passes.workarounds.example import BATCH
-from vx._passes.workarounds.registry import op_workaround
+from vx._passes.workarounds.registry import workaround
 from vx.ops._shape import reshaped_result
 
 
-@op_workaround(
+@workaround(
     "strided-slice-of-batch",
-    ops.StridedSlice,
+    [ops.StridedSlice],
     lambda g: ops.StridedSlice((0, 0, 0, 0), BATCH, (2, 1, 1, 1))(g.input()),
     chips=("a733",),
 )
-def stride_over_planes(
-    op: ops.StridedSlice, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> bool:
+def stride_over_planes(node: NodeOf[ops.StridedSlice]) -> bool:
     """Fold the batch into the channels.
 
     The driver misplaces the images of a batch in a `StridedSlice` that skips columns or rows.
 
         StridedSlice     becomes     (outer axes) ─ Reshape ─ StridedSlice ─ Reshape
     """
-    (x,), (y,) = inputs, outputs
-    params: Mapping[str, Any] = op.nn_param(x.spec)
+    x, y = node.input(0), node.output
+    params: Mapping[str, Any] = node.op.nn_param(x.spec)
     begin, end, stride = (list(params[f"{name}_dims"]) for name in ("begin", "end", "stride"))
     if max(stride[:2]) == 1 or max(x.shape[3:], default=1) == 1:
         return False

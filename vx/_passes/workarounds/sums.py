@@ -30,7 +30,7 @@ from vx._passes.workarounds.editing import (
     scheduled_jobs,
     source_of,
 )
-from vx._passes.workarounds.example import FINE, IMAGE, RECTIFIED, WIDE, Example
+from vx._passes.workarounds.example import FINE, FIXED, IMAGE, RECTIFIED, WIDE, Example
 from vx._passes.workarounds.registry import workaround
 from vx.ops._enums import ResizeType
 
@@ -62,7 +62,7 @@ def _resnet_block_end(g: Example) -> Tensor:
     return ops.Relu()(total, out=Quantization.asymmetric(0.0185, 0))
 
 
-@workaround("adder-saturates", SUMS, _resnet_block_end, chips=("t527", "v853"))
+@workaround("adder-saturates", SUMS, _resnet_block_end, chips=("t527", "v853"), is_simulated=True)
 def keep_adder_in_range(node: OpNode) -> bool:
     """Separate the sum from its terms, so that it is a job of its own, without the Relu.
 
@@ -132,6 +132,25 @@ def separate_vanishing_terms(node: OpNode) -> bool:
     least = node.output.spec.scale * MULTIPLIERS[0] * 2**16  # a layer's sums have 16 bits to spare
     faint = [x for x in node.inputs if x.spec.scale < least and node.ir.producer(x)]
     return has_adder_form(node) and separate(node, faint)
+
+
+def _narrowing_residual(g: Example) -> Tensor:
+    stored = g.rng.integers(-9999, 9999, (4, 3, 1, 1), np.int16)
+    kernel = g.graph.create_constant(stored, Quantization.fixed_point(15))
+    narrow = TensorSpec(DataType.UINT8, quantization=FINE)
+    layer = ops.Conv2d()(g.input(IMAGE, "int16", FIXED), kernel, out=narrow)
+    return ops.Add()(layer, g.input((10, 8, 4, 1)), out=WIDE)
+
+
+@workaround("int16-layer-in-adder", SUMS, _narrowing_residual, chips=("v853",))
+def separate_narrowing_terms(node: OpNode) -> bool:
+    """Separate the two.
+
+    The driver gets an 8-bit sum wrong as part of an int16 layer.
+    """
+    layers = (x for x in map(node.ir.producer, node.inputs) if x and x.kind == Kind.CONV2D)
+    wide = [layer.output for layer in layers if layer.input(0).datatype.bits == 16]
+    return has_adder_form(node) and separate(node, wide)
 
 
 def _sum_of_16x8(g: Example) -> Tensor:

@@ -1,0 +1,1 @@
+"""The functions behind `inspect`, `compare`, `profile` and `eval`."""

@@ -1,0 +1,1 @@
+"""Hold the simulator against another implementation."""

@@ -1,0 +1,1 @@
+"""Score a model over a folder of pictures."""

@@ -1,0 +1,1 @@
+"""Hold a quantized model against its source."""

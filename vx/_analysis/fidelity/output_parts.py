@@ -1,0 +1,41 @@
+"""Tell apart what a model has joined into one output, such as boxes and scores."""
+
+import numpy as np
+
+from vx import ops
+from vx._core.ir import IR
+from vx._core.operation import HostOp
+from vx._core.spec import transpose_array
+from vx._core.tensor import Tensor
+from vx._core.traits import Trait
+from vx._core.types import Array
+
+
+def judged_tensors(ir: IR) -> list[Tensor]:
+    """The outputs, but for a host op its inputs: after a sort, one swap changes every row."""
+    judged: list[Tensor] = []
+    for y in ir.outputs:
+        node = ir.producer(y)
+        on_host = node and isinstance(node.op, HostOp)
+        judged += filter(ir.producer, node.inputs) if node and on_host else [y]
+    return list(dict.fromkeys(judged))
+
+
+def find_parts(y: Tensor, ir: IR) -> dict[str, Array]:
+    """A mask of `y` for each class of op whose results are joined in it."""
+    names: dict[str, int] = {}
+
+    def labels(x: Tensor) -> Array:
+        node = ir.producer(x)
+        if node and isinstance(node.op, ops.Concat):
+            axis = ~(node.op.axis % x.spec.rank)
+            return np.concatenate([labels(part) for part in node.inputs], axis)
+        if node and isinstance(node.op, ops.Transpose):
+            return transpose_array(labels(node.input(0)), node.op.perm)
+        if node and node.has(Trait.KEEPS_ORDER):
+            return labels(node.input(0)).reshape(x.spec.array_shape)
+        name = type(node.op).__name__ if node else x.spec.attr.value
+        return np.full(x.spec.array_shape, names.setdefault(name, len(names)), np.uint8)
+
+    found = labels(y)
+    return {name: found == number for name, number in names.items()}

@@ -1,0 +1,1 @@
+"""Match the jobs in the driver's log to a program's nodes."""

@@ -1,0 +1,1 @@
+"""Pictures, samples and labels, and how a model is fed."""

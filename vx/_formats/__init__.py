@@ -1,0 +1,1 @@
+"""Readers, converters and writers. `vx.tflite`, `vx.onnx` and `vx.paddle` are their faces."""

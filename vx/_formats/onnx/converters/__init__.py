@@ -1,0 +1,11 @@
+"""One small function per ONNX op. Each builds vx ops, or raises `UnsupportedError`."""
+
+import importlib
+import pkgutil
+
+from vx._formats.onnx.converters.table import CONVERTERS
+
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
+
+__all__ = ["CONVERTERS"]

@@ -1,0 +1,1 @@
+"""Paddle: the reader and the converters."""

@@ -1,0 +1,177 @@
+"""Build the graph that a `.vx` file describes. Nothing in the file is imported or run."""
+
+import dataclasses
+import enum
+import typing
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vx._context import Context, prefer_target
+from vx._core.check import check
+from vx._core.errors import ModelError, UnsupportedError, blame
+from vx._core.graph import Graph, with_metadata
+from vx._core.limits import GIB, MAX_CONSTANT_BYTES
+from vx._core.metadata import Metadata
+from vx._core.operation import Operation
+from vx._core.quantization import Quantization, QuantType
+from vx._core.spec import TensorSpec
+from vx._core.tensor import Tensor
+from vx._core.types import TensorAttribute
+from vx._formats.common.importer import check_op_count
+from vx._formats.stored import container
+from vx._formats.stored.container import damaged
+from vx._formats.stored.writer import OWN_OPS, class_name
+
+Kind = TypeVar("Kind")
+
+_WITH_DATA = (TensorAttribute.CONSTANT, TensorAttribute.VARIABLE)
+_DEEPEST_FIELD = 8
+_GREATEST_INTEGER = 2**64
+
+
+def read_vx(data: bytes, context: Context) -> Graph:
+    header, blocks = container.read(data)
+    entries = _field(header, "ops", list)
+    check_op_count(len(entries))
+    reader = _Reader(prefer_target(context, _field(header, "target", str)).create_graph(), blocks)
+    for entry in _field(header, "tensors", list):
+        reader.add_tensor(entry)
+    for entry in entries:
+        reader.add_op(entry)
+    for pair in _field(header, "carried", list):
+        if not isinstance(pair, list) or len(pair) != 2:
+            raise damaged("'carried' holds something other than pairs")
+        reader.graph.carry(*map(reader.tensor, pair))
+    check(reader.graph)
+    return with_metadata(reader.graph, _metadata(header))
+
+
+def _metadata(header: Any) -> Metadata:
+    names = (entry["name"] for entry in header["tensors"])
+    rearranged = tuple(
+        name for name in names if name.endswith(":rearranged")
+    )  # as version 1 has it
+    if (entry := header.get("metadata")) is None:
+        return Metadata(rearranged=rearranged)
+    labels, keypoints = _items(entry, "labels", str), _items(entry, "keypoints", int)
+    task, end_to_end = _field(entry, "task", str), _field(entry, "end_to_end", bool)
+    return Metadata(tuple(labels), task, tuple(keypoints), end_to_end, rearranged)
+
+
+def _field(entry: object, key: str, kind: type[Kind]) -> Kind:
+    value = entry.get(key) if isinstance(entry, dict) else None
+    if type(value) is not kind:
+        raise damaged(f"{key!r} is missing, or is no {kind.__name__}")
+    return value
+
+
+def _items(entry: object, key: str, kind: type[Kind]) -> list[Kind]:
+    values = _field(entry, key, list)
+    if any(type(value) is not kind for value in values):
+        raise damaged(f"{key!r} holds something other than {kind.__name__}")
+    return values
+
+
+class _Reader:
+    def __init__(self, graph: Graph, blocks: memoryview) -> None:
+        self.graph, self._blocks = graph, blocks
+        self._tensors: list[Tensor] = []
+        self._bytes_read = 0
+
+    def tensor(self, number: object) -> Tensor:
+        if type(number) is not int or number not in range(len(self._tensors)):
+            raise damaged(f"there is no tensor {number!r}")
+        return self._tensors[number]
+
+    def add_tensor(self, entry: Any) -> None:
+        name, data = _field(entry, "name", str), None
+        with blame(f"tensor {name!r}"):
+            spec = TensorSpec(
+                _field(entry, "type", str),
+                _items(entry, "shape", int),
+                _field(entry, "role", str),
+                _quantization(entry["quantization"]) if "quantization" in entry else None,
+            )
+            if spec.attr in _WITH_DATA:
+                block = self._block(entry.get("data"))
+                if len(block) != spec.size * spec.dtype.itemsize:
+                    raise damaged(f"it is {spec}, but has {len(block)} bytes")
+                data = np.frombuffer(block, spec.dtype.newbyteorder("<"))
+        self._tensors.append(self.graph.create_tensor(spec, data, name=name))
+
+    def add_op(self, entry: object) -> None:
+        cls, given = _find_class(_field(entry, "op", str)), _field(entry, "fields", dict)
+        declared = {f.name: f for f in dataclasses.fields(cls) if f.init and f.name != "name"}
+        if unknown := given.keys() - declared.keys():
+            raise UnsupportedError(f"this vx's {cls.__name__} has no {min(unknown)!r}; upgrade vx")
+        for name, field in declared.items():
+            if name not in given and field.default is field.default_factory:  # both are missing
+                raise damaged(f"{cls.__name__} lacks its {name!r}")
+        hints = typing.get_type_hints(cls)
+        fields = {name: self._decode(value, hints[name]) for name, value in given.items()}
+        op = cls(**fields, name=_field(entry, "name", str)).clone(self.graph)
+        for key, bind in (("inputs", op.bind_input), ("outputs", op.bind_output)):
+            for number in _field(entry, key, list):
+                is_omitted = number is None
+                bind(self.graph.create_tensor_placeholder() if is_omitted else self.tensor(number))
+
+    def _decode(self, value: object, hint: object, depth: int = 0) -> Any:
+        if depth > _DEEPEST_FIELD or (type(value) is int and abs(value) > _GREATEST_INTEGER):
+            raise damaged("a field is too deep or too large")
+        match value:
+            case list():
+                return tuple(self._decode(item, hint, depth + 1) for item in value)
+            case {"member": str(name)}:
+                members = hint.__members__ if isinstance(hint, enum.EnumType) else dict[str, Any]()
+                return members.get(name, name)
+            case {"float": "inf" | "-inf" | "nan" as text}:
+                return float(text)
+            case dict():
+                return bytes(self._block(value))
+        return value
+
+    def _block(self, entry: object) -> memoryview:
+        offset, size = _field(entry, "offset", int), _field(entry, "bytes", int)
+        if min(offset, size) < 0 or offset + size > len(self._blocks):
+            raise damaged("a block lies outside the file")
+        self._bytes_read += size  # many entries could name one block
+        if self._bytes_read > MAX_CONSTANT_BYTES:
+            raise ModelError(
+                f"its constants are past the limit of {MAX_CONSTANT_BYTES // GIB} GiB in all; "
+                "quantize or split the model"
+            )
+        return self._blocks[offset : offset + size]
+
+
+def _quantization(entry: object) -> Quantization:
+    kind = QuantType(_field(entry, "type", str))
+    scales, zero_points = _items(entry, "scales", float), _items(entry, "zero_points", int)
+    if kind is QuantType.DYNAMIC_FIXED_POINT:
+        return Quantization.fixed_point(_field(entry, "fl", int))
+    if kind is QuantType.ASYMMETRIC and len(scales) > 1:
+        raise damaged("it has several scales, but no axis for them")
+    axis = None if kind is QuantType.ASYMMETRIC else _field(entry, "channel_dim", int)
+    return Quantization(kind, tuple(scales), tuple(zero_points), axis)
+
+
+def _find_class(name: str) -> type[Operation]:
+    """One of vx's ops, or a class of the user's that is defined by now."""
+    if name in OWN_OPS:
+        return OWN_OPS[name]
+    if ":" not in name:
+        raise UnsupportedError(f"this vx has no op {name!r}; upgrade vx")
+    defined = [cls for cls in _subclasses(Operation) if class_name(cls) == name]
+    if not defined:
+        module, _, own = name.partition(":")
+        raise UnsupportedError(
+            f"it uses your own op {own!r} of the module {module!r}; import that before vx.load"
+        )
+    return defined[-1]
+
+
+def _subclasses(cls: type[Operation]) -> Iterator[type[Operation]]:
+    for subclass in cls.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

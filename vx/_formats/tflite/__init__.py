@@ -1,0 +1,1 @@
+"""TFLite: the reader, the converters, the delegate and the writer."""

@@ -1,0 +1,29 @@
+"""Write a graph as a TFLite model: the reverse of the converters, for the ops that TFLite has."""
+
+from vx._core.errors import UnsupportedError, blame
+from vx._core.graph import Graph, initial_state
+from vx._core.ir import IR
+from vx._formats.tflite.export.builtins import write_op
+from vx._formats.tflite.export.flatbuffer import serialize
+from vx._formats.tflite.export.layout import channels_last, expand_to_builtins, turn_softmaxes
+from vx._formats.tflite.export.subgraph import SubgraphWriter
+from vx._passes.dead_code import eliminate_dead_code
+from vx._passes.declared_shapes import fit_shapes
+from vx._passes.layout import infer_layout
+
+
+def export(graph: Graph) -> bytes:
+    if initial_state(graph):
+        raise UnsupportedError("vx does not write state to TFLite; save the graph as .vx")
+    ir, _ = IR.from_graph(graph)
+    fit_shapes(ir)
+    infer_layout(ir)
+    expand_to_builtins(ir)
+    infer_layout(ir, channels_last)
+    turn_softmaxes(ir)
+    eliminate_dead_code(ir)
+    writer = SubgraphWriter(ir)
+    for node in ir.nodes:
+        with blame(node.origin):
+            write_op(writer, node)
+    return serialize(writer.finish())

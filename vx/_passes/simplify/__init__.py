@@ -1,0 +1,1 @@
+"""The passes that run as a model loads."""

@@ -1,6 +1,0 @@
-"""TensorFlow Lite: the delegate for its interpreter. `vx.load` needs no TFLite runtime."""
-
-from vx.tflite._delegate import Delegate, delegate, library_path
-from vx.tflite._delegate.report import Placement, Report
-
-__all__ = ["Delegate", "Placement", "Report", "delegate", "library_path"]
