@@ -13,8 +13,8 @@ import numpy as np
 from speed import processor
 
 import vx
+from vx._data.pictures import as_pixels
 from vx.vision._detector import stages
-from vx.vision._pictures import as_pixels
 
 
 def with_opencv(head: np.ndarray, spec: vx.TensorSpec, side: int) -> list:

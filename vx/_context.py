@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import logging
 import os
 import re
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ from vx._core.errors import UnsupportedError
 from vx._core.exactness import LayerExactness
 from vx._core.graph import Graph, GraphContext, Lowered
 from vx._core.program import Executable
-from vx._npu.chips import DEFAULT_TARGET, TARGETS, check_simulated, find_target
+from vx._npu.chips import DEFAULT_TARGET, TARGETS, Target, check_simulated, find_target
 from vx._npu.modes import check_mode, with_mode
 from vx._npu.nbg import with_names
 from vx._npu.per_channel import check_biases
@@ -70,6 +71,7 @@ class Context:
         host = _check_host(host, self._backend)
         if host and sdk:
             raise UnsupportedError("a host has its own driver; leave out the SDK, or the host")
+        self._is_target_inherited = not target
         target = target or os.environ.get("VX_TARGET")
         chip = find_target(target or DEFAULT_TARGET)
         if not chip.is_listed and not load_backend(self._backend).CAPABILITIES.takes_any_chip:
@@ -81,7 +83,8 @@ class Context:
         if per_channel is None:
             per_channel = os.environ.get("VX_PER_CHANNEL") or None
         self._per_channel = None if per_channel is None else check_mode(per_channel)
-        chip = with_mode(chip, self._per_channel)
+        self._preferred: Target | None = None
+        chip = self._in_mode(chip)
         self._has_target = bool(target)
         disabled = check_ids(disable_workarounds)
         self._settings = Options(chip, isolate, timeout, threads, disabled, host, sdk)
@@ -109,7 +112,7 @@ class Context:
         chip = backend.find_chip(self._settings) if asks_chip else None
         if not chip:
             return self._settings
-        return replace(self._settings, target=with_mode(chip, self._per_channel))
+        return replace(self._settings, target=self._in_mode(chip))
 
     def _lower(self, graph: Graph) -> Lowered:
         lowered = lower(graph)
@@ -141,19 +144,31 @@ class Context:
         changed = copy.copy(self)
         vars(changed).pop("_options", None)
         if target:
-            settings["target"] = with_mode(find_target(target), self._per_channel)
+            settings["target"] = self._in_mode(find_target(target))
         vars(changed).update(
             _backend=check_backend(backend or self._backend),
+            _is_target_inherited=self._is_target_inherited and not target,
             _has_target=self._has_target or bool(target),
             _settings=replace(self._settings, **settings),
         )
         return changed
 
-    def _preferring(self, target: str) -> Self:
-        if self._has_target or target not in TARGETS:
-            return self
-        preferring = self._with(None, target)
-        vars(preferring)["_has_target"] = False  # a board's own chip still wins
+    def _in_mode(self, chip: Target) -> Target:
+        is_preferred = self._preferred is not None and self._preferred.name == chip.name
+        return with_mode(
+            self._preferred if self._preferred and is_preferred else chip, self._per_channel
+        )
+
+    def _preferring(self, saved: Target) -> Self:
+        named = self._settings.target
+        if self._has_target and self._is_target_inherited and named.name != saved.name:
+            logging.getLogger("vx").warning(
+                f"VX_TARGET runs the model as {named.name}; it was saved for {saved.name}."
+            )
+        preferring = self._with(None, None)
+        vars(preferring)["_preferred"] = saved
+        chip = preferring._in_mode(named if self._has_target else saved)  # noqa: SLF001
+        vars(preferring)["_settings"] = replace(self._settings, target=chip)
         return preferring
 
     def __repr__(self) -> str:
@@ -186,6 +201,10 @@ def with_settings(
     return cast("Context", context)._with(backend, target, **settings)  # noqa: SLF001
 
 
-def prefer_target(context: Context, target: str) -> Context:
-    """The context with `target` as its default chip. One that is named or found still wins."""
-    return context._preferring(target)  # noqa: SLF001
+def prefer_target(context: Context, target: str, per_channel: str | None) -> Context:
+    """The context with a file's chip and mode as its defaults. Those named or found still win."""
+    if not (chip := TARGETS.get(target)):
+        return context
+    is_choice = per_channel and not chip.per_channel_on_core
+    saved = replace(chip, per_channel=check_mode(str(per_channel))) if is_choice else chip
+    return context._preferring(saved)  # noqa: SLF001

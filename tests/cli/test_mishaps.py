@@ -21,7 +21,7 @@ from tests.support.tiny_model import write_color_classifier
 from vx import _progress as progress
 from vx._cli import main
 from vx._core.text import printable
-from vx._data.inputs import read_picture
+from vx._data.pictures import read_picture
 from vx.ffi._isolation import Worker, worker_for
 
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)

@@ -4,6 +4,10 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from vx._core.recipe import Recipe
+from vx._data.inputs import read_input
+from vx._data.preprocessing import Preprocessing
+
 
 def _record(kind, **fields):
     record = getattr(schema, f"{kind}T")()
@@ -52,3 +56,8 @@ def write_color_classifier(path):
 
 def solid_image(color, height=6, width=8):
     return np.full((height, width, 3), color, np.uint8)
+
+
+def read_for(spec, path, **options):
+    """The stored values of a file, for an input that has no recipe of its own."""
+    return read_input(path, Preprocessing(spec, Recipe.of(fit="stretch", **options), True))

@@ -1,3 +1,5 @@
+import functools
+
 import cv2
 import numpy as np
 import pytest
@@ -161,7 +163,7 @@ def test_a_saved_detector_knows_its_camera_and_labels(tmp_path):
         found = detector.decode(detector.infer(np.zeros(camera.shape, np.uint8)))
         check(found, BOXES * 2)
         assert (detector.camera, found[0].label) == (camera, "c")
-        with pytest.raises(vx.GraphError, match=r"yuyv 192x128 is 49152 bytes.*is 100 bytes"):
+        with pytest.raises(vx.GraphError, match=r"yuyv:192x128 is 49152 bytes.*is 100 bytes"):
             detector(bytes(100))
     with pytest.raises(vx.Error, match="saved with its preprocessing"):
         Detector(tmp_path / "a.vx", Camera("rgb", 192, 128))
@@ -175,3 +177,29 @@ def test_suppression_equals_opencv(seed):
     corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
     wanted = cv2.dnn.NMSBoxesBatched(boxes, scores, classes, 0, 0.4)
     np.testing.assert_array_equal(suppress(corners, scores, 0.4, 1000, classes), wanted)
+
+
+def test_yolox_is_told_by_its_head_and_quantized_with_its_own_defaults(tmp_path):
+    graph, random = vx.Context().create_graph(), np.random.default_rng(0)
+    x = graph.create_tensor(vx.TensorSpec("float32", (64, 64, 3, 1), "input"), name="x")
+    levels = []
+    for stride in (8, 16, 32):
+        kernels = (random.normal(0, 1e-3, (n, 3, 1, 1)).astype("f4") for n in (4, 1, 3))
+        conv = functools.partial(vx.ops.Conv2d, stride=(stride, stride))
+        box, *logits = (conv()(x, graph.create_constant(k), None) for k in kernels)
+        joined = vx.ops.Concat(2)(box, *(vx.ops.Sigmoid()(y) for y in logits))
+        levels.append(vx.ops.Reshape(((64 // stride) ** 2, 8, 1))(joined))
+    graph.mark_output(vx.ops.Transpose((1, 0, 2))(vx.ops.Concat(0)(*levels)))
+    for number in range(8):
+        Image.fromarray(random.integers(0, 256, (48, 64, 3), np.uint8)).save(
+            tmp_path / f"{number}.png"
+        )
+    own = {"mean": [0], "std": [1], "fit": "corner", "bgr": True, "camera": None}
+    assert vx.inspect(vx.quantize(graph, tmp_path))["preprocessing"] == {"x": own}
+
+
+def test_a_detector_of_unknown_family_is_saved_without_a_fit(tmp_path):
+    for number in range(4):
+        Image.new("RGB", (8, 8), (number,) * 3).save(tmp_path / f"{number}.png")
+    graph = vx.quantize(heads.planted(heads.selected()), tmp_path)
+    assert [recipe["fit"] for recipe in vx.inspect(graph)["preprocessing"].values()] == [None]

@@ -3,10 +3,13 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 import vx
+from vx._core.graph import with_metadata
+from vx._core.metadata import Metadata
+from vx._data.fitting import resize
 from vx.vision import Camera, with_camera
-from vx.vision._pictures import resize
 
 IMAGENET = {"mean": (123.7, 116.3, 103.5), "std": (58.4, 57.1, 57.4)}
 TO_RGB = {
@@ -41,11 +44,12 @@ def letterboxed(frame, camera, side=48):
 
 
 def echo(dtype="uint8", encoding=(1 / 255, 0), shape=(3, 48, 48, 1), backend="sim", target=None):
+    """A model that returns its input, and is fed as a detector is."""
     graph = vx.Context(backend, target).create_graph()
     quantization = encoding and vx.Quantization.asymmetric(*encoding)
     x = graph.create_tensor(vx.TensorSpec(dtype, shape, "input", quantization))
     graph.mark_output(vx.ops.Reshape(shape)(x))
-    return graph
+    return with_metadata(graph, Metadata(family="yolov8"))
 
 
 @pytest.mark.parametrize("size", [(96, 54), (48, 48), (130, 74), (60, 100), (40, 30)])
@@ -66,6 +70,54 @@ def test_every_colour_is_within_two_steps_of_opencv():
     frame = np.random.default_rng(0).integers(16, 241, camera.shape, np.uint8)
     (result,) = with_camera(echo(), camera)(frame)
     assert abs(result[0].astype(int) - letterboxed(frame, camera)).max() <= 2
+
+
+@pytest.mark.parametrize("kind", ["nv21", "i420"])
+def test_other_planar_formats_are_within_two_steps_of_opencv(kind):
+    camera = Camera(kind, 48, 48)
+    frame = np.random.default_rng(0).integers(16, 241, camera.shape, np.uint8)
+    wanted = cv2.cvtColor(frame, getattr(cv2, f"COLOR_YUV2RGB_{kind.upper()}"))
+    assert abs(with_camera(echo(), camera)(frame)[0][0].astype(int) - wanted).max() <= 2
+
+
+@pytest.mark.parametrize(
+    ("extras", "luma_gain", "red", "green", "blue"),
+    [  # the coefficients of V, of U and V, and of U, as ITU-R BT.601 and BT.709 give them
+        (",full", 1, 1.402, (-0.3441, -0.7141), 1.772),
+        (",bt709", 1.1644, 1.7927, (-0.2132, -0.5329), 2.1124),
+        (",bt709,full", 1, 1.5748, (-0.1873, -0.4681), 1.8556),
+    ],
+)
+def test_each_matrix_and_range(extras, luma_gain, red, green, blue):
+    camera = Camera.parse(f"nv12:48x48{extras}")
+    frame = np.random.default_rng(0).integers(16, 241, camera.shape, np.uint8)
+    y = luma_gain * (frame[:48, :, None] - (0.0 if camera.full_range else 16.0))
+    uv = frame[48:].reshape(24, 24, 2).repeat(2, 0).repeat(2, 1) - 128.0
+    wanted = (y + uv @ np.array([(0, red), green, (blue, 0)]).T).clip(0, 255)
+    assert abs(with_camera(echo(), camera)(frame)[0][0] - wanted).max() <= 2.5
+
+
+@pytest.mark.parametrize("kind", ["rgb", "grey", "yuyv", "nv12", "i420"])
+def test_the_padding_of_rows_is_ignored(kind):
+    plain, random = Camera(kind, 60, 40), np.random.default_rng(0)
+    padded = Camera(kind, 60, 40, stride=plain.row_bytes + 4)
+    frame = random.integers(0, 256, plain.shape, np.uint8)
+    planes = [frame.reshape(len(frame), -1)]
+    if kind == "i420":  # its rows of colour are half as long, and so is their padding
+        planes = [frame[:40], frame[40:].reshape(-1, 30)]
+    rows = [np.pad(x, [(0, 0), (0, 2 if x.shape[1] == 30 else 4)], "wrap") for x in planes]
+    wide = np.concatenate([x.ravel() for x in rows]).reshape(padded.shape)
+    np.testing.assert_array_equal(
+        with_camera(echo(), padded)(wide), with_camera(echo(), plain)(frame)
+    )
+
+
+def test_a_classifier_sees_averages_as_pillow_makes_them():
+    camera = Camera("rgb", 300, 200)
+    frame = frame_of(camera)
+    (result,) = with_camera(with_metadata(echo(), Metadata()), camera)(frame)
+    wanted = Image.fromarray(frame).resize((48, 48), Image.Resampling.BILINEAR)
+    assert abs(result[0].astype(int) - np.asarray(wanted)).mean() < 1.5  # sampling gives 5
 
 
 @pytest.mark.parametrize(
@@ -121,11 +173,13 @@ def test_the_channel_order_folds_into_the_first_convolution():
         (Camera("nv12", 96, 54), "corner", "stm32mp25"),
         (Camera("yuyv", 130, 74), "crop", "stm32mp25"),
         (Camera("bgr", 101, 75), "stretch", "imx8mp"),
+        (Camera("i420", 300, 200, 320, "bt709", True), "crop:0.875", "a733"),
+        (Camera("nv21", 200, 120, 256), "stretch", "t527"),
     ],
     ids=str,
 )
 def test_the_emulator_gives_the_simulators_bits_also_from_a_binary(camera, fit, target, tmp_path):
-    frame = frame_of(camera)
+    frame = np.random.default_rng(0).integers(0, 256, camera.shape, np.uint8)
     simulated, real = (
         with_camera(convolution(b, target), camera, fit=fit) for b in ("sim", "driver")
     )
@@ -150,11 +204,21 @@ def test_the_hosts_resize_is_opencvs(seed):
     [
         (lambda: Camera("nv12", 641, 480), "odd side"),
         (lambda: Camera("yuyv", 641, 480), "odd width"),
-        (lambda: Camera("nv21", 640, 480), "no format 'nv21'"),
+        (lambda: Camera("p010", 640, 480), "no format 'p010'"),
+        (lambda: Camera("rgb", 640, 480, stride=640), "from 1920"),
+        (lambda: Camera.parse("nv12:640x480,hdr"), "write it as"),
         (lambda: Camera("rgb", 0, 480), "from 1 to 8192"),
         (lambda: with_camera(echo(), Camera("rgb", 8, 8), fit="zoom"), "no fit 'zoom'"),
-        (lambda: with_camera(echo("float32", None), Camera("rgb", 8, 8)), "--mean and --std"),
-        (lambda: with_camera(with_camera(echo(), c := Camera("rgb", 8, 8)), c), "already"),
+        (
+            lambda: with_camera(
+                with_metadata(echo("float32", None), Metadata()), Camera("rgb", 8, 8)
+            ),
+            "--mean and --std",
+        ),
+        (
+            lambda: with_camera(with_camera(echo(), Camera("rgb", 8, 8)), Camera("rgb", 8, 6)),
+            "rgb:8x6.*rgb:8x8",
+        ),
     ],
 )
 def test_mistakes(make, cause):

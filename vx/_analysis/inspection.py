@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from vx._analysis.advice import Advice, advise
 from vx._analysis.estimate import Estimate, estimate, milliseconds, no_estimate, rough_layer_work
@@ -12,13 +12,15 @@ from vx._backend import SIMULATOR, options_of
 from vx._core.errors import UnsupportedError, origin_of_error
 from vx._core.exactness import LayerExactness
 from vx._core.files import PathLike
-from vx._core.graph import Graph
+from vx._core.graph import Graph, metadata_of
 from vx._core.ir import IR
 from vx._core.origin import Origin
 from vx._core.program import Program, Value
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import TensorAttribute
+from vx._data.preprocessing import picture_inputs
+from vx._formats.common.description import describe_recipe
 from vx._formats.common.importer import Refusal, RefusedOpsError
 from vx._npu.boards import target_of_chip
 from vx._npu.chips import Target
@@ -63,6 +65,7 @@ class Inspection(Estimate):
     target: str
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
+    preprocessing: dict[str, dict[str, Any]]
     layers: list[LayerInfo]
     macs: int
     unsupported: list[Unsupported]
@@ -88,8 +91,9 @@ def inspect(
     except RefusedOpsError as error:
         graph, refusals = error.graph, list(error.refusals)
     taken, given = _describe_all(graph.inputs), _describe_all(graph.outputs)
+    fed = _describe_preprocessing(graph)
     if binary := next((op for op in graph.operations if isinstance(op, NBG)), None):
-        return _describe_binary(read_header(binary.binary), taken, given)
+        return _describe_binary(read_header(binary.binary), taken, given, fed)
     graph, program = (
         (graph, lower(graph).program) if isinstance(model, Graph) else _lower_rest(graph, refusals)
     )
@@ -104,6 +108,7 @@ def inspect(
         "target": graph.context.target,
         "inputs": taken,
         "outputs": given,
+        "preprocessing": fed,
         "layers": rows,
         "macs": sum(layer.macs for layer in layers),
         "unsupported": [
@@ -120,6 +125,15 @@ def inspect(
     }
 
 
+def _describe_preprocessing(graph: Graph) -> dict[str, dict[str, Any]]:
+    """None stands for what the file does not say."""
+    recipes = {
+        x.name: describe_recipe(metadata_of(graph).recipe(x.name)) for x in picture_inputs(graph)
+    }
+    keys = ("mean", "std", "fit", "bgr", "camera")
+    return {name: {key: recipe[key] for key in keys} for name, recipe in recipes.items()}
+
+
 def _refused_by(ovxlib: str | None, program: Program) -> list[Unsupported]:
     if ovxlib is None:
         return []
@@ -130,7 +144,10 @@ def _refused_by(ovxlib: str | None, program: Program) -> list[Unsupported]:
 
 
 def _describe_binary(
-    header: Header, inputs: list[TensorInfo], outputs: list[TensorInfo]
+    header: Header,
+    inputs: list[TensorInfo],
+    outputs: list[TensorInfo],
+    fed: dict[str, dict[str, Any]],
 ) -> Inspection:
     note = (
         f"This is a network binary of format {header.format:#x}, which shows neither its layers "
@@ -141,6 +158,7 @@ def _describe_binary(
         "target": target_of_chip(header.chip_id).name,
         "inputs": inputs,
         "outputs": outputs,
+        "preprocessing": fed,
         "layers": [],
         "macs": 0,
         "unsupported": [],

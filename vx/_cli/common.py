@@ -4,13 +4,19 @@ import argparse
 import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import vx
 from vx._backend import BACKENDS, SIMULATOR
+from vx._core.graph import with_metadata
+from vx._core.recipe import Recipe
 from vx._core.types import Array
-from vx._data.inputs import Normalization, is_image, read_input
+from vx._data.dataset import files_in
+from vx._data.inputs import read_inputs
+from vx._data.preprocessing import picture_inputs
+from vx._data.samples import has_pictures, list_sample_files
 from vx._npu.chips import PER_CHANNEL_MODES, TARGETS
 
 if TYPE_CHECKING:
@@ -79,6 +85,14 @@ def add_image_options(parser: argparse.ArgumentParser) -> None:
     helps = {"--mean": "subtract from pixels of 0 to 255", "--std": "then divide by this"}
     for option, text in helps.items():
         add_numbers(parser, option, text)
+    parser.add_argument("--fit", help="stretch, crop, crop:0.875, letterbox or corner")
+    parser.add_argument(
+        "--bgr", action="store_true", default=None, help="the model takes blue first"
+    )
+
+
+def picture_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("mean", "std", "fit", "bgr")}
 
 
 def add_numbers(parser: Any, option: str, text: str) -> None:
@@ -102,21 +116,16 @@ class _Joined(argparse.Action):
         setattr(namespace, self.dest, [*(earlier or ()), *(x for group in values for x in group)])
 
 
-def read_inputs(arguments: argparse.Namespace, model: vx.Graph) -> list[Array]:
-    if len(arguments.inputs) != len(model.inputs):
-        names = ", ".join(repr(tensor.name) for tensor in model.inputs)
-        raise vx.GraphError(
-            f"{len(arguments.inputs)} file(s) came for {len(model.inputs)} input(s); "
-            f"give one for each of {names}"
-        )
-    normalization = Normalization.from_options(arguments.mean, arguments.std)
-    # Beside an image, other inputs are such things as its size, which are no pixels.
-    scaled = [x for x in model.inputs if is_image(x.spec)] or model.inputs
-    pairs = zip(arguments.inputs, model.inputs, strict=True)
-    return [read_input(path, x.spec, normalization if x in scaled else None) for path, x in pairs]
+def read_given_inputs(arguments: argparse.Namespace, model: vx.Graph) -> list[Array]:
+    from vx.vision._recipes import describe_feeding  # late, so that `vx --help` stays quick
+
+    given = Recipe.of(**picture_options(arguments))
+    if picture_inputs(model) and has_pictures(arguments.inputs):  # a detector has its own defaults
+        with_metadata(model, describe_feeding(model, given, None, None, None, takes_pictures=True))
+    return read_inputs(arguments.inputs, model, given)
 
 
-def check_output(output: Path, sources: Sequence[Path]) -> None:
+def check_output(output: Path, sources: Sequence[Path | None]) -> None:
     """Before long work, refuse a file that cannot be written, or that would replace a source."""
     try:
         existing = output.stat()
@@ -126,9 +135,21 @@ def check_output(output: Path, sources: Sequence[Path]) -> None:
         raise vx.Error(f"cannot write {output}: {error.strerror}; give another name") from None
     if not output.parent.is_dir():
         raise vx.Error(f"there is no folder {output.parent}; create it first")
-    is_source = os.path.realpath(output) in map(os.path.realpath, sources)
+    files = [file for source in sources if source for file in _files_behind(source)]
+    is_source = os.path.realpath(output) in map(os.path.realpath, files)
     if is_source or (existing and output.is_dir()):
         raise vx.Error(f"{output} is a folder, an input or the model itself; give another name")
+
+
+def _files_behind(source: Path) -> list[Path]:
+    """A folder's samples, or a file and the weights that may lie beside it."""
+    if os.path.isdir(source):  # noqa: PTH112  (this one takes any bad name for "no")
+        with suppress(vx.Error):  # a folder without samples may be a Paddle model
+            return list_sample_files([source])[0]
+        return [
+            file for file in files_in(source) if file.suffix in (".pdmodel", ".pdiparams", ".json")
+        ]
+    return [source, Path(f"{source}.data"), Path(f"{os.path.splitext(source)[0]}.pdiparams")]  # noqa: PTH122
 
 
 def context_of(arguments: argparse.Namespace, backend: str | None = None) -> vx.Context:

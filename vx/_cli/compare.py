@@ -17,8 +17,9 @@ from vx._cli.common import (
     check_output,
     context_of,
     load_model,
+    picture_options,
     print_json,
-    read_inputs,
+    read_given_inputs,
 )
 from vx._cli.comparison_page import FIGURES, figures, remarks, render_page, verdict
 from vx._cli.fidelity_report import print_fidelity, write_page
@@ -72,7 +73,7 @@ def compare(arguments: argparse.Namespace) -> int:
     inputs = None
     if arguments.inputs:
         with load_model(arguments) as model:
-            inputs = read_inputs(arguments, model)
+            inputs = read_given_inputs(arguments, model)
     report = vx.compare(
         arguments.model,
         inputs,
@@ -94,8 +95,7 @@ def _compare_with_source(arguments: argparse.Namespace) -> int:
         arguments.model,
         against=source,
         samples=arguments.inputs or None,
-        mean=arguments.mean,
-        std=arguments.std,
+        **picture_options(arguments),
         **_options(arguments),
     )
     (print_json if arguments.json else print_fidelity)(report)

@@ -14,11 +14,15 @@ from vx._cli.common import (
     add_model_options,
     check_output,
     load_model,
+    picture_options,
     print_json,
 )
-from vx._cli.vision import add_camera_options, add_front
+from vx._cli.vision import add_camera_options, as_options, with_given_camera
 from vx._core.files import atomic_write
+from vx._core.graph import metadata_of
+from vx._core.recipe import Recipe
 from vx._core.text import printable
+from vx._formats.common.description import describe_recipe
 from vx._npu.boards import BOARDS, GALCORE, VIPCORE
 from vx._npu.nbg import oldest_format, read_header, within_format
 from vx._progress import waiting
@@ -52,9 +56,8 @@ def compile_model(arguments: argparse.Namespace) -> int:
     from vx._context import with_settings
 
     check_output(arguments.output, [arguments.model])
-    if not arguments.camera and (arguments.mean or arguments.std):
-        raise vx.Error("--mean and --std describe a camera's preprocessing; give --camera too")
-    with add_front(arguments, load_model(arguments)) as model:
+    with with_given_camera(arguments, load_model(arguments)) as model:
+        feeding = _feeding_notes(arguments, model)
         target, sdk = model.context.target, arguments.sdk
         newest = BOARDS[target].newest_format if target in BOARDS else None
         is_free = not (sdk or options_of(model).host or Path(GALCORE).exists())
@@ -77,7 +80,7 @@ def compile_model(arguments: argparse.Namespace) -> int:
     with atomic_write(arguments.output) as file:
         file.write(binary)
     header = read_header(binary)
-    notes = [*_notes(target, header.format), *warnings]
+    notes = [*_notes(target, header.format), *feeding, *warnings]
     notes += [
         f"{x.name!r} is int32 in the binary, since the NPU has no int64."
         for x in (*model.inputs, *model.outputs)
@@ -95,6 +98,21 @@ def compile_model(arguments: argparse.Namespace) -> int:
         sep="\n",
     )
     return 0
+
+
+def _feeding_notes(arguments: argparse.Namespace, model: vx.Graph) -> list[str]:
+    """A binary holds no recipe, so whoever runs it must know."""
+    given, notes = Recipe.of(**picture_options(arguments)), []
+    saved = {x.name: metadata_of(model).recipe(x.name) for x in model.inputs}
+    if given != Recipe() and not any(recipe.fit for recipe in saved.values()):
+        raise vx.Error(
+            "--mean, --std, --fit and --bgr describe a camera's front; give --camera too"
+        )
+    for name, recipe in saved.items():
+        if recipe.fit and not recipe.agreeing(given).camera:
+            options = as_options(describe_recipe(recipe))
+            notes.append(f"The binary does not hold how {name!r} is fed: {options}.")
+    return notes
 
 
 def _fitting_sdk(newest: int) -> str | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,18 @@ import vx
 from vx._cli.common import check_output
 from vx._cli.vision import detector_options, open_detector
 from vx._core.files import atomic_write
+from vx._core.graph import metadata_of
+from vx._core.recipe import Recipe
 from vx._core.text import printable
-from vx._data.inputs import read_input
+from vx._data.inputs import read_inputs
 
 
 def find_detector(arguments: argparse.Namespace, model: vx.Graph) -> vx.vision.Detector | None:
     """None for any other model, unless an option asks for detections."""
-    from vx.vision._camera import read_input_name  # late, so that `vx --help` stays quick
     from vx.vision._families import AmbiguousDetector, NotADetector
 
-    has_camera = any(read_input_name(x.name) for x in model.inputs)
-    is_array = arguments.inputs[0].suffix.lower() == ".npy" and not has_camera
+    has_camera = any(metadata_of(model).recipe(x.name).camera for x in model.inputs)
+    is_array = arguments.inputs[0].suffix.lower() in (".npy", ".npz") and not has_camera
     if arguments.draw or detector_options(arguments):
         if is_array or len(arguments.inputs) > 1:
             raise vx.Error("detections are for one picture; give an image file")
@@ -43,29 +43,17 @@ def find_detector(arguments: argparse.Namespace, model: vx.Graph) -> vx.vision.D
 def detect(arguments: argparse.Namespace, detector: vx.vision.Detector) -> list[dict[str, Any]]:
     (path,) = arguments.inputs
     if arguments.draw:
-        check_output(arguments.draw, [arguments.model, path])
+        check_output(arguments.draw, [arguments.model, path, arguments.labels, arguments.output])
         kind = Image.registered_extensions().get(arguments.draw.suffix.lower())
         if kind not in ("PNG", "JPEG", "WEBP", "BMP", "TIFF"):
             raise vx.Error(f"cannot draw into {arguments.draw}; end its name in .png or .jpg")
         if detector.camera:
             raise vx.Error("--draw takes a picture; give the model without its camera")
-    found = detector(_read_frame(path, detector) if detector.camera else path)
+    found = detector(read_inputs([path], detector.graph, Recipe())[0] if detector.camera else path)
     if arguments.draw:
         with atomic_write(arguments.draw) as file:
             vx.vision.draw(path, found).save(file, kind)
     return [_describe(each) for each in found]
-
-
-def _read_frame(path: Path, detector: vx.vision.Detector) -> Any:
-    spec = detector.graph.inputs[0].spec
-    if path.suffix.lower() == ".npy":
-        return read_input(path, spec)
-    if not path.is_file() or path.stat().st_size != spec.size:
-        raise vx.Error(
-            f"{path}: the model takes frames of {detector.camera}; give a file of their "
-            f"{spec.size} raw bytes, or a .npy"
-        )
-    return np.fromfile(path, np.uint8)
 
 
 def _describe(found: vx.vision.Detection) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +16,12 @@ from vx._cli.common import (
     add_model_options,
     load_model,
     loading_options,
+    picture_options,
     print_json,
 )
 from vx._cli.table import print_table
 from vx._cli.vision import add_detector_options, detector_options, open_detector
+from vx._core.graph import metadata_of, with_metadata
 from vx._core.text import printable
 from vx._formats.common.optional import require_library
 
@@ -59,8 +62,7 @@ def evaluate(arguments: argparse.Namespace) -> int:
             arguments.model,
             arguments.folder,
             labels=arguments.labels,
-            mean=arguments.mean,
-            std=arguments.std,
+            **picture_options(arguments),
             tflite=arguments.tflite,
             executor=client,
             jobs=arguments.jobs,
@@ -81,13 +83,20 @@ def _compares_boxes(arguments: argparse.Namespace) -> bool:
 
 def _evaluate_detector(arguments: argparse.Namespace, client: Any) -> int:
     from vx._analysis.models import open_source
+    from vx.vision._detector import stages
 
     if arguments.tflite:
         raise vx.Error("--tflite is for classifiers; leave it out")
     shapes = dict(arguments.input_shape)
     source = arguments.against and open_source(arguments.against, input_shapes=shapes)
+    detector = open_detector(arguments, load_model(arguments))
+    if source and not metadata_of(source).recipes:  # it is fed as the model is
+        recipe = replace(stages(detector)[0].recipe, camera=None, size=None, is_calibrated=False)
+        with_metadata(source, replace(metadata_of(source), recipes={source.inputs[0].name: recipe}))
+    if source and detector.camera:
+        source = vx.vision.with_camera(source, detector.camera)
     report = vx.vision.evaluate(
-        open_detector(arguments, load_model(arguments)),
+        detector,
         arguments.folder,
         annotations=arguments.annotations,
         against=open_detector(arguments, source) if source else None,

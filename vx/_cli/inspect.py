@@ -11,6 +11,7 @@ from vx._backend import SIMULATOR
 from vx._cli.common import Commands, add_command, add_model_options, loading_options, print_json
 from vx._cli.estimate import layer_time, print_advice, print_estimate
 from vx._cli.table import clip, count, print_table
+from vx._cli.vision import as_options
 from vx._core.text import printable
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ def _print_report(report: Inspection) -> None:
     for role, tensors in (("input", report["inputs"]), ("output", report["outputs"])):
         for tensor in tensors:
             print(f"{role} {printable(tensor['name'])}: {_type(tensor)}")
+    for name, recipe in report["preprocessing"].items():
+        if options := as_options(recipe):
+            print(printable(f"{name} is fed with {options}"))
     print()
     headings = [
         "layer",

@@ -1,6 +1,9 @@
 """`vx quantize`: make a model fast and accurate on one chip."""
 
 import argparse
+import itertools
+import os
+import sys
 from pathlib import Path
 
 import vx
@@ -11,10 +14,12 @@ from vx._cli.common import (
     add_model_options,
     check_output,
     loading_options,
+    picture_options,
     print_json,
 )
 from vx._cli.fidelity_report import print_fidelity, write_page
-from vx._cli.vision import add_camera_options, add_front, parse_camera
+from vx._cli.vision import add_camera_options, add_family_options, with_given_camera
+from vx._core.text import printable
 
 
 def register(commands: Commands) -> None:
@@ -25,6 +30,8 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("-o", "--output", type=Path, required=True, help="a .vx or .tflite file")
     add_image_options(parser)
+    parser.add_argument("--labels", type=Path, help="class names, one a line, for the file to keep")
+    add_family_options(parser)
     parser.add_argument(
         "--goal",
         type=float,
@@ -48,23 +55,30 @@ def quantize(arguments: argparse.Namespace) -> int:
     """Quantize a model for the NPU, from a few dozen unlabelled samples, and check the result."""
     from vx._formats.save import check_format  # late, so that `vx --help` stays quick
 
-    sources = [arguments.model, *arguments.samples]
+    sources = [arguments.model, *arguments.samples, arguments.labels]
     check_output(arguments.output, sources)
     check_format(arguments.output)
-    parse_camera(arguments)
     if arguments.html:
         check_output(arguments.html, [*sources, arguments.output])
     graph, report = vx.quantize_with_report(
         arguments.model,
         arguments.samples,
-        mean=arguments.mean,
-        std=arguments.std,
+        **picture_options(arguments),
+        labels=arguments.labels,
+        family=arguments.family,
+        anchors=arguments.anchors,
         goal=arguments.goal,
         types=dict(arguments.types),
         progress=True,
         **loading_options(arguments),
     )
-    add_front(arguments, graph).save(arguments.output)
+    path = arguments.output if report["passed"] else _unused_name(arguments.output)
+    with_given_camera(arguments, graph).save(path)
+    if path != arguments.output:
+        spared = (
+            f"The result fails its check, so it is in {path}, and {arguments.output} is as it was."
+        )
+        print(printable(spared), file=sys.stderr)
     total = sum(report["macs"].values())
     shares = ", ".join(f"{n / total:.1%} in {kind}" for kind, n in report["macs"].items())
     remarks = [
@@ -74,17 +88,23 @@ def quantize(arguments: argparse.Namespace) -> int:
             for x in report["inputs"]
             if not arguments.camera
         ),
-        f"{arguments.output} was fitted to {report['fitted_samples']} sample(s). It has "
+        f"{path} was fitted to {report['fitted_samples']} sample(s). It has "
         f"{report['conversions']} conversion(s), and {total:,} MACs{shares and f': {shares}'}.",
         *report["warnings"],
     ]
     if arguments.json:
-        print_json({"path": str(arguments.output), **report})
+        print_json({"path": str(path), **report})
     else:
         print_fidelity(report, remarks)
     if arguments.html:
-        write_page(arguments.html, report, f"{arguments.output.name} against its source", remarks)
+        write_page(arguments.html, report, f"{path.name} against its source", remarks)
     return 0 if report["passed"] else 1
+
+
+def _unused_name(path: Path) -> Path:
+    """`path` if that is free, or else a name beside it."""
+    others = (path.with_stem(f"{path.stem}.failed{n if n > 1 else ''}") for n in itertools.count(1))
+    return next(name for name in itertools.chain([path], others) if not os.path.lexists(name))
 
 
 def _pin(text: str) -> tuple[str, str]:

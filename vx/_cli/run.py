@@ -1,7 +1,6 @@
 """`vx run`: run a model on files."""
 
 import argparse
-import io
 import math
 import sys
 from pathlib import Path
@@ -18,20 +17,22 @@ from vx._cli.common import (
     check_output,
     load_model,
     print_json,
-    read_inputs,
+    read_given_inputs,
 )
 from vx._cli.detections import detect, find_detector, print_detections
 from vx._cli.vision import add_detector_options
 from vx._core.files import atomic_write
 from vx._core.text import printable
 from vx._core.types import Array
-from vx._data.labels import check_label_count, read_labels
+from vx._data.labels import choose_labels, count_scores
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "run", run)
     add_model_options(parser)
-    parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="an image or .npy")
+    parser.add_argument(
+        "inputs", type=Path, nargs="+", metavar="INPUT", help="a picture, a raw frame, .npy or .npz"
+    )
     parser.add_argument("--labels", type=Path, help="class names, one a line: show the top classes")
     parser.add_argument("--top", type=int, default=5, help="how many classes to show (default: 5)")
     add_image_options(parser)
@@ -44,12 +45,12 @@ def register(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run a model on one file for each of its inputs. A detector's boxes are decoded."""
-    labels = read_labels(arguments.labels) if arguments.labels else None
     with load_model(arguments) as model:
         _check_arguments(arguments, model)
         detector = find_detector(arguments, model)
+        labels = None if detector else _class_labels(arguments, model)
         if arguments.output or not detector:
-            results = model(*read_inputs(arguments, model))
+            results = model(*read_given_inputs(arguments, model))
         detections = detect(arguments, detector) if detector else None
     if arguments.output:
         _save(arguments.output, results)
@@ -58,12 +59,24 @@ def run(arguments: argparse.Namespace) -> int:
     report["outputs"] = outputs
     if detections is not None:
         report["detections"] = detections
-    elif labels is not None:
+    elif labels:
         report["top"] = _top_classes(model.outputs[0], results[0], labels, arguments.top)
     (print_json if arguments.json else _print_report)(report)
     if not (arguments.json or arguments.output or labels or detector):
         print("For the values, add -o FILE or --labels FILE.", file=sys.stderr)
     return 0
+
+
+def _class_labels(arguments: argparse.Namespace, model: vx.Graph) -> dict[int, str]:
+    """Those given, or those in the file if they name the first output's scores."""
+    count, y = count_scores(model), model.outputs[0]
+    if arguments.labels and not count:
+        raise vx.Error(
+            f"--labels needs one score a class, but {y.name!r} has shape {y.spec.array_shape}; "
+            "leave it out, and save the outputs with -o"
+        )
+    labels = choose_labels(arguments.labels, model, count)
+    return labels if labels and max(labels) + 1 == count else {}
 
 
 def _check_arguments(arguments: argparse.Namespace, model: vx.Graph) -> None:
@@ -76,20 +89,15 @@ def _check_arguments(arguments: argparse.Namespace, model: vx.Graph) -> None:
                 f"the model has {len(model.outputs)} output(s); give -o a name that ends in "
                 + " or ".join(suffixes)
             )
-        check_output(
-            arguments.output,
-            [arguments.model, *arguments.inputs, *filter(None, [arguments.labels])],
-        )
+        check_output(arguments.output, [arguments.model, *arguments.inputs, arguments.labels])
 
 
 def _save(path: Path, results: tuple[Array, ...]) -> None:
-    contents = io.BytesIO()  # on a real file, np.save lets a short write pass in silence
-    if path.suffix.lower() == ".npy":
-        np.save(contents, results[0])
-    else:
-        np.savez(contents, *results)
     with atomic_write(path) as file:
-        file.write(contents.getbuffer())
+        if path.suffix.lower() == ".npy":
+            np.save(file, results[0])
+        else:
+            np.savez(file, *results)
 
 
 def _describe(y: vx.Tensor) -> dict[str, Any]:
@@ -99,13 +107,7 @@ def _describe(y: vx.Tensor) -> dict[str, Any]:
 def _top_classes(
     tensor: vx.Tensor, result: Array, labels: dict[int, str], count: int
 ) -> list[dict[str, Any]]:
-    if max(result.shape, default=1) != result.size:
-        raise vx.Error(
-            f"--labels needs one score a class, but {tensor.name!r} has shape {result.shape}; "
-            "leave it out, and save the outputs with -o"
-        )
     scores = tensor.spec.dequantize(result).ravel().tolist()
-    check_label_count(labels, len(scores))
     best = np.argsort(np.negative(scores), kind="stable")[:count].tolist()
     return [
         {

@@ -1,6 +1,9 @@
 """What a model's file says about it, beyond its ops."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from vx._core.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -14,3 +17,13 @@ class Metadata:
     """Whether the model selects its own boxes."""
     rearranged: tuple[str, ...] = ()
     """The tensors whose values the quantizer has put in another order than the source's."""
+    recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    """For each picture input that has one, by name."""
+    family: str = ""
+    """A detector's, as `Detector` names it."""
+    anchors: tuple[float, ...] = ()
+    has_own_labels: bool = False
+    """Whether the user gave the labels, so that others can only be a mistake."""
+
+    def recipe(self, name: str) -> Recipe:
+        return self.recipes.get(name, Recipe())

@@ -51,13 +51,15 @@ def _by_label(folders: Sequence[Path], count: int, labels: Mapping[int, str]) ->
     return classes
 
 
-def files_in(folder: Path) -> Iterator[Path]:
-    """At any depth, one at a time. Links to folders are not followed."""
+def files_in(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
+    """At any depth, one at a time. A link is followed, but into no folder a second time."""
+    seen = {folder.resolve()} if seen is None else seen
     for entry in _entries(folder):
-        if entry.is_dir(follow_symlinks=False):
-            yield from files_in(Path(entry))
-        else:
+        if not os.path.isdir(entry):  # noqa: PTH112  (this one takes a loop of links for "no")
             yield Path(entry)
+        elif (real := Path(entry).resolve()) not in seen and real not in folder.resolve().parents:
+            seen.add(real)
+            yield from files_in(Path(entry), seen)
 
 
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:

@@ -1,11 +1,18 @@
 """Read a file of class names."""
 
+import math
+import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from vx._core.errors import Error
+from vx._core.files import PathLike
+from vx._core.graph import Graph, metadata_of
+
+Labels: TypeAlias = PathLike | Sequence[str]
 
 _INDEXED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\s+)(\S.*)")
 
@@ -39,3 +46,28 @@ def check_label_count(labels: Mapping[int, str], count: int) -> None:
         f"the labels name {max(labels) + 1} classes but the model scores {count}; use the model's "
         "own labels, one a line with no header (one of the two may count a background class)"
     )
+
+
+def choose_labels(given: Labels | None, graph: Graph, count: int | None) -> dict[int, str]:
+    """A file's or a list's names, or else the model's own. `count` is its classes, if known."""
+    metadata = metadata_of(graph)
+    own = dict(enumerate(metadata.labels))
+    if given is None:
+        return own
+    is_file = isinstance(given, str | os.PathLike)
+    labels = read_labels(Path(given)) if is_file else dict(enumerate(map(str, given)))  # type: ignore[arg-type]
+    if labels and (count or own):
+        check_label_count(labels, count or len(own))
+    for index, name in own.items() if metadata.has_own_labels else ():
+        if labels.get(index, "") != name:
+            raise Error(
+                f"class {index} is {labels.get(index, '')!r} in these labels, but the model was "
+                f"saved with {name!r}; leave --labels out, or quantize the source again with them"
+            )
+    return labels
+
+
+def count_scores(graph: Graph) -> int | None:
+    """How many classes the first output scores, if it is one vector."""
+    shape = graph.outputs[0].shape
+    return size if (size := max(shape, default=1)) == math.prod(shape) else None

@@ -1,8 +1,9 @@
 """Read the samples on which a model is calibrated or checked."""
 
 import os
-import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,140 +13,136 @@ from PIL import Image
 
 from vx._core.errors import Error, GraphError, blame
 from vx._core.files import PathLike
-from vx._core.graph import Graph
-from vx._core.spec import TensorSpec
-from vx._core.tensor import checked_copy
+from vx._core.graph import Graph, initial_state
+from vx._core.recipe import Recipe
 from vx._core.types import Array
-from vx._data.inputs import Normalization, open_array, read_input
-from vx._npu.predicates import real_range
+from vx._data.dataset import files_in
+from vx._data.inputs import in_order, open_array, read_archive, read_input, stored_array
+from vx._data.pictures import as_pixels
+from vx._data.preprocessing import Preprocessing, picture_inputs
 
 Samples: TypeAlias = PathLike | Iterable[Any]
 Sample: TypeAlias = tuple[Array, ...]
 """The stored values of each of a model's inputs."""
 
 MOST_SAMPLES = 256
-_MOST_SATURATED = 0.1
 _OUT_OF_LINE = 50
+_NO_PICTURES = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
+"""Pillow knows these by name, and cannot decode them."""
 
 
 def read_samples(
-    samples: Samples, model: Graph, normalization: Normalization | None, most: int = MOST_SAMPLES
+    samples: Samples, model: Graph, given: Recipe, is_smooth: bool, most: int = MOST_SAMPLES
 ) -> tuple[list[Sample], list[str]]:
-    """At most `most` samples, spread over a folder or from an iterable's start, and warnings."""
+    """At most `most` samples, and warnings. They are spread evenly, if their number is known."""
     if not model.inputs:
         raise GraphError("the model has no input, so samples say nothing of it; give it one")
-    files = [samples] if isinstance(samples, str | os.PathLike) else samples
-    if isinstance(files, Sequence) and files and isinstance(files[0], str | os.PathLike):
-        paths = [found for path in files for found in _list_files(Path(path))]
-        spread = np.linspace(0, len(paths) - 1, min(len(paths), most + 1)).round().astype(int)
-        named = (each for at in spread for each in _read_file(paths[at], model, normalization))
-    elif normalization:
-        raise Error("mean and std are for picture files; scale the arrays yourself")
-    elif not isinstance(files, Iterable):
-        raise Error(f"samples are a folder or an iterable of arrays, not {type(files).__name__}")
+    pictures = picture_inputs(model)
+    steps = [Preprocessing.of(model, x, given if x in pictures else Recipe()) for x in model.inputs]
+    steps = [replace(prepare, is_smooth=is_smooth) for prepare in steps]
+    warnings: list[str] = []
+    if paths := sample_paths(samples):
+        files, warnings = list_sample_files(paths)
+        listed = [each for path in files for each in _entries(path, model)]
+    elif isinstance(samples, Iterable):
+        items = samples if isinstance(samples, np.ndarray) else islice(samples, most + 1)
+        listed = [(f"sample {number}", sample) for number, sample in enumerate(items)]
     else:
-        named = ((f"sample {number}", sample) for number, sample in enumerate(files))
-    names, read = [], []
-    for name, sample in islice(named, most + 1):
-        with blame(name):
-            names.append(name)
-            read.append(_checked(sample, model))
-    if not read:
+        raise Error(f"samples are a folder or an iterable of arrays, not {type(samples).__name__}")
+    if not listed:
         raise Error("there are no samples; give a few dozen, as the model will meet them")
-    warnings = list(_doubts(names, read))
-    if len(read) > most:
+    if len(listed) > most:
         warnings.append(f"Only {most} of the samples are used, which bounds the memory.")
-    return read[:most], warnings
+        spread = np.linspace(0, len(listed) - 1, most).round().astype(int)
+        is_sequence = initial_state(model) or not (paths or isinstance(samples, np.ndarray))
+        listed = listed[:most] if is_sequence else [listed[at] for at in spread]
+    read = [_read(name, sample, model, steps) for name, sample in listed]
+    return read, [*warnings, *_doubts([name for name, _ in listed], read)]
 
 
-def _list_files(path: Path) -> list[Path]:
-    if not os.path.isdir(path):  # noqa: PTH112  (this one takes any bad name for "no")
-        return [path]
-    readable = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.suffix.lower() in (*readable, ".npy", ".npz") and not file.is_dir()
-        if not any(part.startswith(".") for part in file.relative_to(path).parts)
-    ]
+def sample_paths(samples: Samples) -> list[Path]:
+    """The files and folders, or none if the samples are in memory."""
+    files = [samples] if isinstance(samples, str | os.PathLike) else samples
+    are_paths = isinstance(files, Sequence) and files and isinstance(files[0], str | os.PathLike)
+    return list(map(Path, files)) if are_paths else []
+
+
+def list_sample_files(paths: Sequence[Path]) -> tuple[list[Path], list[str]]:
+    """The files, with folders opened, and a warning of those in the folders that are skipped."""
+    kinds = Image.registered_extensions().items()
+    readable = {end for end, kind in kinds if kind in Image.OPEN and kind not in _NO_PICTURES}
+    files, skipped = [], Counter[str]()
+    for path in paths:
+        if not os.path.isdir(path):  # noqa: PTH112  (this one takes any bad name for "no")
+            files.append(path)
+            continue
+        found = sorted(files_in(path))
+        usable = [file for file in found if file.suffix.lower() in (*readable, ".npy", ".npz")]
+        skipped.update(
+            file.suffix.lower() or "without a suffix" for file in set(found) - set(usable)
+        )
+        files += usable
+    counts = ", ".join(f"{count} {kind}" for kind, count in sorted(skipped.items()))
+    remedy = " Convert HEIC to JPEG first." * bool(skipped.keys() & {".heic", ".heif"})
+    warning = (
+        f"{skipped.total()} file(s) are skipped, since vx reads no such kind: {counts}.{remedy}"
+    )
     if not files:
-        raise Error(f"{path} holds no pictures and no .npy files; put a few dozen samples there")
-    return files
+        raise Error(
+            f"{paths[0]} holds no pictures and no .npy files; put a few dozen samples there"
+            + f". {warning}" * bool(skipped)
+        )
+    return files, [warning] * bool(skipped)
 
 
-def _read_file(
-    path: Path, model: Graph, normalization: Normalization | None
-) -> Iterator[tuple[str, Any]]:
+def has_pictures(samples: Samples) -> bool:
+    files = list_sample_files(paths)[0] if (paths := sample_paths(samples)) else []
+    return any(file.suffix.lower() not in (".npy", ".npz") for file in files)
+
+
+def _entries(path: Path, model: Graph) -> list[tuple[str, Any]]:
+    """The samples in a file, by name. Nothing large is read yet."""
     spec, suffix = model.inputs[0].spec, path.suffix.lower()
-    if suffix == ".npz":
-        yield str(path), _read_archive(path)
-    elif len(model.inputs) > 1:
+    if suffix != ".npz" and len(model.inputs) > 1:
         raise Error(
             f"{path}: the model has {len(model.inputs)} inputs; save each sample with np.savez, "
             "with the inputs' names as keys"
         )
-    elif suffix != ".npy":
-        yield str(path), read_input(path, spec, normalization)
-    elif normalization:
-        raise Error(f"{path}: --mean and --std are for pictures; scale the array, and omit them")
-    else:
+    if suffix == ".npy":
         with blame(path):
-            array = open_array(path)
-        is_stack = array.size != spec.size and _fits(array.shape[1:], spec) and array.ndim > 1
-        for number, sample in enumerate(array if is_stack else [array]):
-            yield f"{path}[{number}]" if is_stack else str(path), sample
+            stack = open_array(path)
+        fits = spec.array_shape in (stack.shape[1:], (1, *stack.shape[1:]))
+        if stack.size != spec.size and stack.ndim > 1 and fits:
+            return [(f"{path}[{number}]", sample) for number, sample in enumerate(stack)]
+    return [(str(path), path)]
 
 
-def _read_archive(path: Path) -> dict[str, Array]:
-    try:
-        with np.load(path) as archive:
-            return dict(archive)
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
-        raise Error(f"{path}: {error}; save it again with np.savez") from None
-
-
-def _fits(shape: tuple[int, ...], spec: TensorSpec) -> bool:
-    return spec.array_shape in (shape, (1, *shape))
-
-
-def _checked(sample: Any, model: Graph) -> Sample:
-    names = [x.name for x in model.inputs]
-    if isinstance(sample, Mapping):
-        is_named = set(names) <= sample.keys()
-        if not is_named and (len(names), len(sample)) != (1, 1):
-            raise GraphError(f"it has the keys {list(sample)}; give one for each of {names}")
-        sample = [sample[name] for name in names] if is_named else list(sample.values())
-    is_group = isinstance(sample, tuple | list) and all(hasattr(a, "shape") for a in sample)
-    arrays = sample if is_group else [sample]
-    if len(arrays) != len(names):
-        raise GraphError(
-            f"it has {len(arrays)} array(s); give a tuple with one for each of {names}"
-        )
-    return tuple(_stored(array, x.spec) for array, x in zip(arrays, model.inputs, strict=True))
-
-
-def _stored(data: Any, spec: TensorSpec) -> Array:
-    """Floats are real values, and integers stored ones. A batch axis of 1 may be left out."""
-    array = np.asarray(data)
-    if not _fits(array.shape, spec):
-        raise GraphError(f"it has shape {array.shape}; give samples of shape {spec.array_shape}")
-    array = array.reshape(spec.array_shape)
-    if array.dtype.kind != "f" or not (spec.quantization or spec.datatype.is_float):
-        if spec.datatype.is_float:
+def _read(name: str, sample: Any, model: Graph, steps: Sequence[Preprocessing]) -> Sample:
+    if isinstance(sample, Path) and sample.suffix.lower() not in (".npy", ".npz"):
+        return (read_input(sample, steps[0]),)
+    with blame(name):
+        if isinstance(sample, Image.Image):
+            sample = steps[0](as_pixels(sample))[0]
+        if isinstance(sample, Path):
+            sample = open_array(sample) if sample.suffix.lower() == ".npy" else read_archive(sample)
+        if isinstance(sample, Mapping):
+            sample = in_order(sample, model)
+        is_group = isinstance(sample, tuple | list) and all(hasattr(a, "shape") for a in sample)
+        arrays = sample if is_group else [sample]
+        if len(arrays) != len(steps):
+            names = [x.name for x in model.inputs]
             raise GraphError(
-                f"it is {array.dtype}, and the model takes {spec.dtype}; scale it as in training, "
-                "and convert it"
+                f"it has {len(arrays)} array(s); give a tuple with one for each of {names}"
             )
-        return checked_copy(array, spec)
-    if not np.isfinite(array).all():
+        return tuple(map(_stored, map(np.asarray, arrays), steps))
+
+
+def _stored(array: Array, prepare: Preprocessing) -> Array:
+    """Bytes for a float input with a scaling can only be pixels."""
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise GraphError("it holds NaN or infinity; repair it, or leave it out")
-    low, high = real_range(spec)
-    if np.mean((array < low - spec.scale) | (array > high + spec.scale)) > _MOST_SATURATED:
-        raise GraphError(
-            f"it runs from {array.min():.4g} to {array.max():.4g}, and the model takes {low:.4g} "
-            f"to {high:.4g}; scale it as in training"
-        )
-    return spec.quantize(array)
+    is_scaled = prepare.recipe.has_scaling and prepare.spec.datatype.is_float
+    return stored_array(array, prepare, is_scaled and array.dtype == np.uint8)
 
 
 def _doubts(names: Sequence[str], samples: Sequence[Sample]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from vx._core.errors import GraphError, ModelError, blame, enough_memory
 from vx._core.graph import Graph, name_file, with_metadata
 from vx._formats.common.binary import import_binary
 from vx._formats.common.cut import Cut, cut_graph
+from vx._formats.common.description import read_metadata, saved_context
 from vx._formats.common.files import read_file, refuse_archive
 from vx._formats.common.importer import InputShapes
 from vx._formats.common.metadata import from_archive
@@ -58,7 +59,7 @@ def _load(
     from vx._formats.stored.container import is_vx
     from vx._formats.stored.reader import read_vx
     from vx._formats.tflite.convert import convert, cut_subgraph
-    from vx._formats.tflite.reader import is_tflite, read_model
+    from vx._formats.tflite.reader import is_tflite, read_description, read_model
 
     if is_paddle(path):
         _refuse_signature(signature)
@@ -69,8 +70,10 @@ def _load(
             raise ModelError("a network binary cannot be cut; cut the model before `vx compile`")
         return import_binary(data, context, input_shapes)
     if is_tflite(data):
+        saved = read_description(data)
+        context = saved_context(saved, context) if saved else context
         graph = convert(cut_subgraph(read_model(data, signature), cut), context, input_shapes, cut)
-        return with_metadata(graph, from_archive(data))
+        return with_metadata(graph, read_metadata(saved) if saved else from_archive(data))
     _refuse_signature(signature)
     if is_vx(data):
         if input_shapes:

@@ -12,21 +12,23 @@ from functools import partial
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
+import numpy.typing as npt
 from threadpoolctl import threadpool_limits
 
 from vx._analysis.fidelity.tracer import Tracer
 from vx._analysis.fidelity.verdict import Fidelity, best_db, check_goal, measure_fidelity, verdict
-from vx._analysis.models import open_source, reference_context
-from vx._backend import options_of
+from vx._analysis.models import open_graph, reference_context
+from vx._backend import SIMULATOR, options_of
 from vx._context import Context, with_settings
 from vx._core.errors import Error
 from vx._core.files import PathLike
-from vx._core.graph import Graph, initial_state
+from vx._core.graph import Graph, initial_state, with_metadata
 from vx._core.ir import IR, OpNode
 from vx._core.limits import GIB
+from vx._core.recipe import Recipe
 from vx._core.types import DataType
-from vx._data.inputs import Normalization
-from vx._data.samples import MOST_SAMPLES, Sample, Samples, read_samples
+from vx._data.labels import Labels
+from vx._data.samples import MOST_SAMPLES, Sample, Samples, has_pictures, read_samples
 from vx._formats.common.importer import InputShapes
 from vx._npu.chips import TARGETS, check_simulated
 from vx._passes.dequantize import dequantized
@@ -48,6 +50,7 @@ from vx._quantize.precision import (
 from vx._quantize.report import Report, make_report
 from vx._quantize.sensitivity import choose_raised, measure_sensitivity
 from vx._quantize.traits import shares_encoding
+from vx.vision._recipes import describe_feeding
 
 _HELD_OUT = 8  # every eighth sample
 _MEMORY = GIB
@@ -59,6 +62,11 @@ _MARGINS_DB = (0.5, 1, 2, math.inf)  # by which each further attempt aims above 
 class _Options(TypedDict, total=False):
     mean: Sequence[float] | float | None
     std: Sequence[float] | float | None
+    fit: str | None
+    bgr: bool | None
+    labels: Labels | None
+    family: str | None
+    anchors: npt.ArrayLike | None
     goal: float | None
     types: Mapping[str, str] | None
     progress: bool
@@ -79,7 +87,8 @@ def quantize(
     Args:
         samples: A folder of pictures or `.npy` files, or an iterable of arrays (or tuples of them)
             as `model` takes them. A few dozen will do, and they need no labels.
-        mean, std: A picture's pixels, from 0 to 255, become `(pixel - mean) / std`.
+        mean, std, fit, bgr: How a picture becomes the input, as for `vx.vision.with_camera`.
+        labels, family, anchors: As for `vx.vision.Detector`. The result keeps all seven.
         goal: The least signal-to-noise ratio of each output, in dB. Layers are raised to 16 bits
             until it is met.
         types: Pins layers, by name, to "uint8", "int16", "float16" or "float32".
@@ -102,6 +111,11 @@ def quantize_with_report(
     *,
     mean: Sequence[float] | float | None = None,
     std: Sequence[float] | float | None = None,
+    fit: str | None = None,
+    bgr: bool | None = None,
+    labels: Labels | None = None,
+    family: str | None = None,
+    anchors: npt.ArrayLike | None = None,
     goal: float | None = None,
     types: Mapping[str, str] | None = None,
     progress: bool = False,
@@ -110,16 +124,19 @@ def quantize_with_report(
 ) -> tuple[Graph, Report]:
     """As `quantize`, and also return what `vx quantize --json` prints. It logs no warning."""
     check_goal(goal)
-    source, reference = open_source(model, **opening), reference_context()
-    own = model.context if isinstance(model, Graph) else None
-    context = with_settings(context or own or Context(target=target), None, target)
-    check_simulated(options_of(context.create_graph()).target)
+    given = open_graph(model, context=context, target=target, **opening)
+    context, reference = with_settings(given.context), reference_context()
+    check_simulated(options_of(given).target)
+    source = open_graph(given, SIMULATOR, context=None if isinstance(model, Graph) else reference)
+    options = Recipe.of(mean, std, fit, bgr)
+    metadata = describe_feeding(source, options, labels, family, anchors, has_pictures(samples))
     floats = dequantized(source)
-    floats.context = reference
+    with_metadata(floats, metadata).context = reference
     most = min(
         max(_MEMORY // (_BYTES_A_VALUE * peak_elements(floats)), _FEWEST_SAMPLES), MOST_SAMPLES
     )
-    read, warnings = read_samples(samples, source, Normalization.from_options(mean, std), most)
+    recipe = next(iter(metadata.recipes.values()), Recipe())
+    read, warnings = read_samples(samples, source, recipe, not metadata.family, most)
     if len(read) < 2:
         raise Error("one sample cannot both fit and check the result; give a few dozen")
     held_out = read[min(_HELD_OUT // 2, len(read) - 1) :: _HELD_OUT]

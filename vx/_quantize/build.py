@@ -15,6 +15,7 @@ from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor, computed
 from vx._core.traits import Trait
 from vx._core.types import Array, TensorAttribute
+from vx._data.preprocessing import is_image
 from vx._npu.predicates import real_range
 from vx._quantize.encodings import FLOATS, Encodings
 from vx._quantize.execute import Batches
@@ -58,7 +59,12 @@ class Builder:
         self._add_inputs()
         self._add_nodes()
         self._add_outputs()
-        return with_metadata(self._ir.into_graph(), metadata_of(self._problem.model))
+        metadata = metadata_of(self._problem.model)
+        recipes = dict(metadata.recipes)
+        for old, new in zip(self._problem.source.inputs, self._ir.inputs, strict=True):
+            if is_image(new.spec) and not same_encoding(old.spec, new.spec):
+                recipes[new.name] = replace(metadata.recipe(new.name), is_calibrated=True)
+        return with_metadata(self._ir.into_graph(), replace(metadata, recipes=recipes))
 
     def _add_nodes(self) -> None:
         for node in self._problem.model.nodes:

@@ -14,12 +14,14 @@ import numpy as np
 
 from vx import ops
 from vx._core.errors import GraphError
+from vx._core.graph import metadata_of
 from vx._core.ir import IR, OpNode
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor, computed
 from vx._core.traits import Range, Trait
 from vx._core.types import DataType
+from vx._data.preprocessing import Preprocessing
 from vx._npu.predicates import is_batch_norm, real_range
 from vx._quantize.calibrate import Calibration
 from vx._quantize.precision import Precision
@@ -94,6 +96,8 @@ class Encodings:
                 group.writers.add(producer)
             if x in interface:
                 group.kept.append(histogram.range)
+            if x in ir.inputs and (pixels := _pixel_range(ir, x)):
+                group.kept.append(pixels)
             for reader in ir.consumers(x):
                 if not (commutes_with_saturation(reader) and x in self._tied_inputs(reader)):
                     _record_read(group, histogram, reader, reader in head)
@@ -136,6 +140,17 @@ class Encodings:
             products = np.outer(real_range(self.of(sources[0], Precision.BYTE)), factors)
             return union([(float(products.min()), float(products.max()))])
         return span
+
+
+def _pixel_range(ir: IR, x: Tensor) -> Range | None:
+    """The real values of all 256 levels of a picture input, however dim the samples were."""
+    recipe = metadata_of(ir).recipe(x.name)
+    if not recipe.has_scaling or recipe.camera:
+        return None
+    ramp = Preprocessing(x.spec, recipe, is_smooth=True).ramp()
+    # With a mean of 127.5 every level would be a tie, and half of them would merge.
+    stretch = 1 + 2**-18 if any(mean % 1 == 0.5 for mean in recipe.mean or ()) else 1
+    return stretch * float(ramp.min()), stretch * float(ramp.max())
 
 
 def _pads_with_a_value(node: OpNode) -> bool:

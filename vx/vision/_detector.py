@@ -1,10 +1,8 @@
 """`Detector`: a picture or a frame in, objects out."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -12,20 +10,24 @@ import numpy.typing as npt
 from PIL import Image
 
 from vx._analysis.models import open_graph
+from vx._core.camera import Camera, as_frame
 from vx._core.errors import Error
 from vx._core.files import PathLike
-from vx._core.graph import Graph, metadata_of
+from vx._core.graph import Graph
+from vx._core.recipe import Recipe
 from vx._core.types import Array
-from vx._data.inputs import Normalization, check_takes_images, image_geometry, is_image
-from vx._data.labels import check_label_count, read_labels
+from vx._data.fitting import Fitting, Size, place
+from vx._data.labels import choose_labels
+from vx._data.pictures import Picture, as_pixels
+from vx._data.preprocessing import Preprocessing
 from vx.ops._suppression import suppress
-from vx.vision._camera import Camera, as_frame, read_input_name
 from vx.vision._families import Recognized, recognize
-from vx.vision._front import with_camera
-from vx.vision._pictures import Picture, Preprocessing, as_pixels
-from vx.vision._placement import Fitting, Size, check_fit, place
+from vx.vision._front import add_front
+from vx.vision._recipes import preprocessing_of, working_size
 
 _MOST_DETECTIONS = 300
+_OVERLAPS = {"yolov5": 0.45, "yolox": 0.45, "ssd": 0.6}
+"""As each family's own code has them. The others have 0.7."""
 
 
 @dataclass(frozen=True)
@@ -45,24 +47,6 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class _FamilyDefaults:
-    """How a family's own code runs it."""
-
-    fit: str = "letterbox"
-    std: float = 255
-    mean: float = 0
-    bgr: bool = False
-    overlap: float = 0.7
-
-
-_DEFAULTS = {
-    "yolov5": _FamilyDefaults(overlap=0.45),
-    "yolox": _FamilyDefaults("corner", std=1, bgr=True, overlap=0.45),
-    "ssd": _FamilyDefaults("stretch", std=127.5, mean=127.5, overlap=0.6),
-}
-
-
-@dataclass(frozen=True)
 class Decoder:
     """All that follows the graph. It is plain data, so it travels to workers."""
 
@@ -73,7 +57,7 @@ class Decoder:
     labels: Mapping[int, str]
 
     def __call__(
-        self, outputs: Sequence[Array], placement: Fitting, boxes_only: bool = False
+        self, outputs: Sequence[Array], fitting: Fitting, boxes_only: bool = False
     ) -> list[Detection]:
         with np.errstate(all="ignore"):
             found = self.model.head.decode(outputs, self.threshold)
@@ -83,15 +67,15 @@ class Decoder:
         overlap = self.overlap if self.model.classes else math.inf  # else the model has selected
         rivals = (found.boxes[usable].astype(np.float32), found.scores[usable])
         kept = usable[suppress(*rivals, overlap, _MOST_DETECTIONS, found.classes[usable])]
-        boxes = placement.to_picture(found.boxes[kept].reshape(-1, 2, 2)).reshape(-1, 4)
+        boxes = fitting.to_picture(found.boxes[kept].reshape(-1, 2, 2)).reshape(-1, 4)
         keypoints: Sequence[Array | None] = [None] * len(kept)
         masks = keypoints
         if found.keypoints is not None and not boxes_only:
             points = found.keypoints[kept]
-            points[..., :2] = placement.to_picture(points[..., :2])
+            points[..., :2] = fitting.to_picture(points[..., :2])
             keypoints = list(points)
         if found.coefficients is not None and not boxes_only:
-            masks = self._masks(outputs, found.coefficients[kept], boxes, placement)
+            masks = self._masks(outputs, found.coefficients[kept], boxes, fitting)
         scores, classes = found.scores[kept].tolist(), found.classes[kept].tolist()
         return [
             Detection(tuple(box), score, index, self.labels.get(index, ""), *more)
@@ -101,7 +85,7 @@ class Decoder:
         ]
 
     def _masks(
-        self, outputs: Sequence[Array], coefficients: Array, boxes: Array, placement: Fitting
+        self, outputs: Sequence[Array], coefficients: Array, boxes: Array, fitting: Fitting
     ) -> list[Array]:
         grid = self.model.prototypes
         assert grid
@@ -110,8 +94,8 @@ class Decoder:
         masks = []
         for plane, box in zip(logits, np.ceil(boxes).astype(int), strict=True):
             left, top, right, bottom = box.tolist()
-            masks.append(np.zeros(placement.picture[::-1], bool))
-            corners = (placement.to_input(box.reshape(2, 2)) / grid.stride).clip(0, grid.size)
+            masks.append(np.zeros(fitting.picture[::-1], bool))
+            corners = (fitting.to_input(box.reshape(2, 2)) / grid.stride).clip(0, grid.size)
             if left < right and top < bottom:
                 inside = Image.fromarray(plane.reshape(grid.size[::-1])).resize(
                     (right - left, bottom - top), Image.Resampling.BILINEAR, tuple(corners.flat)
@@ -136,7 +120,7 @@ class Detector:
         fit, mean, std, bgr: As for `with_camera`.
 
     `family`, `keypoints` and `anchors` are needed only where an error asks for them. `overlap`,
-    `fit`, `mean`, `std` and `bgr` default to what the family's own code uses.
+    `fit`, `mean`, `std` and `bgr` default to the file's, and then to the family's own code's.
     """
 
     def __init__(
@@ -159,30 +143,19 @@ class Detector:
             if not 0 <= value <= 1:
                 raise Error(f"{name} is {value}; give a number from 0 to 1")
         graph = open_graph(model)
-        front = read_input_name(graph.inputs[0].name) if graph.inputs else None
-        size = front.size if front else _input_size(graph)
+        size = working_size(graph)
         found = recognize(graph, size, family, keypoints, anchors)
         assert size
-        defaults, spec = _DEFAULTS.get(found.family, _FamilyDefaults()), graph.inputs[0].spec
-        if front and (
-            camera not in (None, front.camera) or any(map(_given, (fit, mean, std, bgr)))
-        ):
-            raise Error(
-                f"the model was saved with its preprocessing, for {front.camera}; leave out "
-                "camera, fit, mean, std and bgr, or give the model that it was made from"
-            )
-        if mean is None and std is None and spec.dtype.itemsize > 1:
-            mean, std = defaults.mean, defaults.std
-        fit = front.fit if front else check_fit(fit or defaults.fit)
-        bgr = defaults.bgr if bgr is None else bgr
-        self._preprocessing = Preprocessing(spec, fit, Normalization.from_options(mean, std), bgr)
-        if not front:
-            check_takes_images(spec, self._preprocessing.normalization)
-        if camera and not front:
-            graph = with_camera(graph, camera, fit=fit, mean=mean, std=std, bgr=bgr)
-        self._graph, self._camera = graph, front.camera if front else camera
-        overlap = defaults.overlap if overlap is None else overlap
-        names = _labels(labels, graph, found.classes)
+        given = replace(Recipe.of(mean, std, fit, bgr), camera=camera)
+        self._preprocessing = prepare = preprocessing_of(graph, given, found.family)
+        self._camera = prepare.recipe.camera
+        self._graph = add_front(graph, prepare) if self._camera else graph
+        if self._camera:
+            self._preprocessing = preprocessing_of(self._graph, Recipe(), found.family)
+        else:
+            prepare.check()
+        overlap = _OVERLAPS.get(found.family, 0.7) if overlap is None else overlap
+        names = choose_labels(labels, graph, found.label_count)
         self._decoder = Decoder(found, size, threshold, overlap, names)
 
     @property
@@ -198,8 +171,8 @@ class Detector:
         """The objects in a frame, or in a file, a Pillow image or an RGB array: best first."""
         if self._camera:
             return self.decode(self.infer(picture))  # type: ignore[arg-type]
-        x, placement = self._preprocessing(as_pixels(picture))
-        return self._decoder(self._graph(x), placement)
+        x, fitting = self._preprocessing(as_pixels(picture))
+        return self._decoder(self._graph(x), fitting)
 
     def infer(self, frame: npt.ArrayLike) -> tuple[Array, ...]:
         """The NPU's half of a call on a camera's frame. Another thread can `decode` meanwhile."""
@@ -209,7 +182,7 @@ class Detector:
         """The host's half: the objects in what `infer` returned."""
         camera, decoder = self._require_camera(), self._decoder
         frame = (camera.width, camera.height)
-        return decoder(outputs, place(frame, decoder.size, self._preprocessing.fit))
+        return decoder(outputs, place(frame, decoder.size, self._preprocessing.recipe))
 
     def close(self) -> None:
         self._graph.close()
@@ -229,26 +202,3 @@ class Detector:
 def stages(detector: Detector) -> tuple[Preprocessing, Decoder]:
     """What comes before the graph on a picture, and what comes after it."""
     return detector._preprocessing, detector._decoder  # noqa: SLF001
-
-
-def _given(option: object) -> bool:
-    return option is not None
-
-
-def _input_size(graph: Graph) -> Size | None:
-    if len(graph.inputs) != 1 or not is_image(graph.inputs[0].spec):
-        return None
-    height, width, *_ = image_geometry(graph.inputs[0].spec.array_shape)
-    return width, height
-
-
-def _labels(
-    given: PathLike | Sequence[str] | None, graph: Graph, classes: int | None
-) -> Mapping[int, str]:
-    if given is None:
-        return dict(enumerate(metadata_of(graph).labels))
-    is_file = isinstance(given, str | os.PathLike)
-    labels = read_labels(Path(given)) if is_file else dict(enumerate(given))  # type: ignore[arg-type]
-    if classes and labels:
-        check_label_count(labels, classes)
-    return labels

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from vx._data.pictures import Picture, as_pixels
 from vx.vision._detector import Detection
-from vx.vision._pictures import Picture, as_pixels
 
 _MASK_OPACITY = 110
 _VISIBLE = 0.5

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
-import numpy as np
-from PIL import Image
-
 from vx._analysis.evaluate.scoring import Portable, Scorer, Tally
 from vx._analysis.evaluate.workers import Client, Unreadable, check_jobs, score_files, unreadable_in
 from vx._core.errors import Error
 from vx._core.files import PathLike
+from vx._core.types import Array
 from vx._data.dataset import files_in
+from vx._data.preprocessing import Preprocessing
 from vx.vision._coco import (
     Entry,
     as_entry,
@@ -23,7 +22,6 @@ from vx.vision._coco import (
     require_pycocotools,
 )
 from vx.vision._detector import Decoder, Detector, stages
-from vx.vision._pictures import Preprocessing
 
 _FAINTEST = 0.001  # mAP counts every detection, however weak
 
@@ -58,8 +56,8 @@ def evaluate(
     if (annotations is None) == (against is None):
         raise Error("give either --annotations or --against, as the truth to score by")
     detectors = [detector, against] if against else [detector]
-    if any(each.camera for each in detectors):
-        raise Error("a model with a camera takes no pictures; give the one that it was made from")
+    if len({each.camera for each in detectors}) > 1:
+        raise Error("only one of the two models takes this camera's frames; give both the camera")
     (before, after), *others = map(stages, detectors)
     if others and others[0][1].model.classes not in (None, after.model.classes):
         raise Error("the source has another number of classes; give the model's own source")
@@ -117,12 +115,12 @@ class _Task:
 
 class _Scorer(Scorer):
     def __init__(self, task: _Task) -> None:
-        super().__init__(task.model, task.source)
+        super().__init__(task.model, task.source, task.stages[0][0].recipe.camera)
         self._stages = task.stages
 
-    def count(self, picture: Image.Image, label: int, tally: Tally) -> None:
+    def count(self, picture: Array, label: int, tally: Tally) -> None:
         tally.found[label] = []
         runners = filter(None, (self.model, self.source))
         for run, (prepare, decode) in zip(runners, self._stages, strict=True):
-            x, placement = prepare(np.asarray(picture))
-            tally.found[label].append(decode(run(x), placement, boxes_only=True))
+            x, fitting = prepare(picture)
+            tally.found[label].append(decode(run(x), fitting, boxes_only=True))

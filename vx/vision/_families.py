@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import numpy.typing as npt
 
 from vx import ops
 from vx._core.errors import Error, UnsupportedError
 from vx._core.graph import Graph, metadata_of
+from vx._core.metadata import Metadata
 from vx._core.types import Array
+from vx._data.fitting import Size
 from vx.vision._heads import Coding, Columns, Head, Level, Levels, Postprocessed
 from vx.vision._outputs import Grid, Outputs, Rows, find_outputs
-from vx.vision._placement import Size
 
 FAMILIES = ("yolov5", "yolov8", "yolo11", "yolo26", "yolox", "ssd")
 
@@ -37,6 +39,8 @@ class Recognized:
     classes: int | None
     """How many there are, unless the model selects its own boxes."""
     prototypes: Grid | None = None
+    label_count: int | None = None
+    """How many labels it needs, if its ops tell."""
 
 
 def recognize(
@@ -44,11 +48,13 @@ def recognize(
     size: Size | None,
     family: str | None,
     keypoints: Sequence[int] | int | None,
-    anchors: Sequence[float] | Array | None,
+    anchors: npt.ArrayLike | None,
 ) -> Recognized:
     if family not in (None, *FAMILIES):
         raise Error(f"there is no family {family!r}; use one of {', '.join(FAMILIES)}")
     metadata = metadata_of(graph)
+    _check_repeats(metadata, family, anchors)
+    family, anchors = family or metadata.family or None, metadata.anchors or anchors
     if metadata.task not in ("", "detect", "pose", "segment"):
         raise NotADetector(
             f"the model's task is {metadata.task!r}; give a detector of upright boxes"
@@ -71,12 +77,36 @@ def recognize(
     )
 
 
+def _check_repeats(saved: Metadata, family: str | None, anchors: npt.ArrayLike | None) -> None:
+    """Ultralytics' own families share their heads, so one may have been saved for another."""
+    if (
+        family
+        and saved.family not in ("", family)
+        and not {family, saved.family} <= {*_ULTRALYTICS}
+    ):
+        raise Error(
+            f"family is {family}, but the model was saved as a {saved.family}; leave it out"
+        )
+    given = () if anchors is None else tuple(np.ravel(anchors).astype(float).tolist())
+    if given and saved.anchors and given != saved.anchors:
+        raise Error(
+            f"the anchors are {list(given[:18])}, but the model was saved with "
+            f"{list(saved.anchors[:18])}; leave them out"
+        )
+
+
 def _postprocessed(graph: Graph, size: Size) -> Recognized | None:
     for op in graph.operations:
         if isinstance(op, ops.DetectionPostProcess) and set(op.outputs) <= set(graph.outputs):
             places = tuple(map(graph.outputs.index, op.outputs))
-            return Recognized("ssd", Postprocessed(size, places), None)
+            return Recognized("ssd", Postprocessed(size, places), None, None, op.num_classes)
     return None
+
+
+def _joins_objectness(graph: Graph) -> bool:
+    """Whether it joins a box, one value and the scores at each stride, as only YOLOX does."""
+    joins = [op for op in graph.operations if isinstance(op, ops.Concat) and len(op.inputs) == 3]
+    return sum([x.shape[op.axis] for x in op.inputs[:2]] == [4, 1] for op in joins) > 1
 
 
 @dataclass
@@ -97,7 +127,7 @@ class _Reader:
             return None
         assert self.family
         classes = None if levels[0].labels else levels[0].scores.count
-        return Recognized(self.family, Levels(tuple(levels)), classes, outputs.prototypes)
+        return Recognized(self.family, Levels(tuple(levels)), classes, outputs.prototypes, classes)
 
     def _settle(self, fitting: Sequence[str]) -> bool:
         """Choose among the families that the shapes fit. Only Ultralytics' own name a task."""
@@ -106,6 +136,8 @@ class _Reader:
         named = [name for name in fitting if name in _ULTRALYTICS]
         if named and (self._metadata.task or len(named) == len(fitting)):
             fitting = named[:1]
+        elif "yolox" in fitting and _joins_objectness(self.graph):
+            fitting = ["yolox"]
         if len(fitting) > 1:
             raise AmbiguousDetector(
                 f"the model's outputs fit several families; give --family (family=), one of "

@@ -8,7 +8,7 @@ import numpy as np
 
 from vx._core.spec import TensorSpec
 from vx._core.types import Array
-from vx.vision._placement import Size
+from vx._data.fitting import Size
 
 Coding = Literal["centres", "corners", "distances", "yolov5", "yolox", "ssd"]
 

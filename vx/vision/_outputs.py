@@ -6,9 +6,9 @@ from vx._core.graph import Graph
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.traits import Trait
+from vx._data.fitting import Size
 from vx._npu.predicates import real_range
 from vx.vision._heads import Columns
-from vx.vision._placement import Size
 
 _PROTOTYPE_STRIDE = 4
 _STRIDES = (4, 8, 16, 32, 64)

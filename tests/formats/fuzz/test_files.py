@@ -15,8 +15,7 @@ from tests.formats.fuzz.formats import FORMATS, seeds
 from tests.formats.fuzz.mutate import mutate_bytes
 from tests.formats.fuzz.trial import capped
 from tests.formats.tflite.sketch import Sketch
-from tests.support.tiny_model import solid_image, write_color_classifier
-from vx._data.inputs import read_input
+from tests.support.tiny_model import read_for, solid_image, write_color_classifier
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
 IMAGE = vx.TensorSpec("uint8", (3, 8, 6, 1), "input", vx.Quantization.asymmetric(1 / 255))
@@ -70,14 +69,14 @@ def test_a_photo_is_turned_upright(orientation, turns, tmp_path):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     Image.fromarray(np.rot90(PIXELS, turns)).save(tmp_path / "photo.png", exif=exif)
-    np.testing.assert_array_equal(read_input(tmp_path / "photo.png", IMAGE)[0], PIXELS)
+    np.testing.assert_array_equal(read_for(IMAGE, tmp_path / "photo.png")[0], PIXELS)
 
 
 @pytest.mark.parametrize("array", [np.asfortranarray(PIXELS), (PIXELS / 255).astype(">f4")])
 def test_an_array_in_another_order(array, tmp_path):
     with (tmp_path / "in.NPY").open("wb") as file:
         np.save(file, array)
-    np.testing.assert_array_equal(read_input(tmp_path / "in.NPY", IMAGE)[0], PIXELS)
+    np.testing.assert_array_equal(read_for(IMAGE, tmp_path / "in.NPY")[0], PIXELS)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +86,7 @@ def test_an_array_in_another_order(array, tmp_path):
 def test_an_array_that_is_no_input(array, message, tmp_path):
     np.save(tmp_path / "in.npy", array)
     with pytest.raises(vx.Error, match=rf"in\.npy: .*{message}"):
-        read_input(tmp_path / "in.npy", IMAGE)
+        read_for(IMAGE, tmp_path / "in.npy")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
@@ -106,7 +105,7 @@ def test_a_damaged_input_is_read_or_refused(kind, tmp_path, monkeypatch):
         path.write_bytes(mutate_bytes(rng, whole.getvalue()))
         try:
             with capped():
-                assert read_input(path, IMAGE).shape == IMAGE.array_shape
+                assert read_for(IMAGE, path).shape == IMAGE.array_shape
         except vx.Error:
             refusals += 1
     assert refusals

@@ -5,17 +5,34 @@ import struct
 import subprocess
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import vx
 from tests.ops.test_cases import trials
 from tests.support.case import Trial
 from vx import ops
+from vx._cli import main
+from vx._core.graph import metadata_of, with_metadata
+from vx._core.metadata import Metadata
+from vx._core.recipe import Recipe
+from vx.vision import Camera
 
-VERSION_1 = Path(__file__).with_name("versions") / "1.vx"
+VERSIONS = Path(__file__).with_name("versions")
+VERSION_1, VERSION_2 = VERSIONS / "1.vx", VERSIONS / "2.vx"
+METADATA = Metadata(
+    labels=("ant", "bée"),
+    recipes={
+        "picture ü": Recipe((1.0, 2.0), (3.0,), "crop:0.9", True, Camera("i420", 8, 6, 12), (6, 4))
+    },
+    family="yolov5",
+    anchors=(10.0, 13.0),
+    has_own_labels=True,
+)
 STORED = np.arange(48, dtype=np.uint8).reshape(1, 2, 4, 6) * 5
 
 
@@ -45,7 +62,7 @@ def showcase():
     y = ops.Clip(-np.inf, 50)(ops.DataConvert()(y, out=vx.TensorSpec("float32")))
     total = graph.create_tensor(vx.TensorSpec("float32", y.shape, "variable"), np.ones(48, "f4"))
     graph.carry(total, graph.mark_output(ops.Add()(total, y)))
-    return graph
+    return with_metadata(graph, METADATA)
 
 
 def rewritten(data, change):
@@ -66,8 +83,9 @@ def test_every_op_comes_back(case, variant, graph, tmp_path):
     trial.check(loaded)
 
 
-def test_version_1_still_opens():
-    graph = vx.load(VERSION_1)
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2])
+def test_each_version_opens(path):
+    graph = vx.load(path)
     real = (STORED[0] - 100.0) / 2
     mixed = np.rint([0.5 * real[0] - real[1], 0.75 * real[0] + real[1]]).clip(-128, 50)
     for runs in (1, 2):
@@ -75,11 +93,39 @@ def test_version_1_still_opens():
     assert (graph.inputs[0].name, graph.operations[0].name) == ("picture ü", "mix")
 
 
-def test_the_writer_still_writes_version_1(tmp_path):
+def test_version_2_holds_the_recipe():
+    assert metadata_of(vx.load(VERSION_2)) == METADATA
+
+
+def test_version_1_keeps_its_camera_and_labels(tmp_path):
+    graph = vx.load(VERSIONS / "1_camera.vx")
+    graph.save(tmp_path / "m.vx")
+    for metadata in map(metadata_of, (graph, vx.load(tmp_path / "m.vx"))):
+        (recipe,) = metadata.recipes.values()
+        assert (recipe.camera, recipe.fit, recipe.size) == (
+            Camera("grey", 8, 4),
+            "letterbox",
+            (4, 4),
+        )
+        assert metadata.labels == ("ant", "bee")
+    (result,) = graph(np.full((4, 8), 200, np.uint8))
+    assert result[0, :, 0, 0].tolist() == [114, 200, 200, 114]
+
+
+def test_version_1_asks_for_the_scaling_that_it_lacks(tmp_path, capsys):
+    Image.new("L", (4, 4), 200).save(picture := tmp_path / "a.png")
+    run = ["run", str(VERSIONS / "1_calibrated.vx"), str(picture), "-o", str(tmp_path / "y.npy")]
+    assert main(run) == 2
+    assert "give the --mean and --std" in capsys.readouterr().err
+    assert main([*run, "--mean", "100", "--std", "50"]) == 0
+    assert set(np.load(tmp_path / "y.npy").flat) == {100 + 2 / 0.02}
+
+
+def test_the_writer_writes_version_2(tmp_path):
     graph = showcase()
     graph(STORED)  # neither the input nor the state that it leaves is stored
     graph.save(tmp_path / "m.vx")
-    assert (tmp_path / "m.vx").read_bytes() == VERSION_1.read_bytes()
+    assert (tmp_path / "m.vx").read_bytes() == VERSION_2.read_bytes()
 
 
 def test_the_saved_target_is_only_a_default(monkeypatch):
@@ -120,7 +166,7 @@ def test_a_failed_save_leaves_the_old_file(graph, tmp_path):
         (lambda data: data[:-1], r"it has \d+ bytes, not"),
         (lambda data: data.replace(b"\r\n", b"\n"), "copied as text"),
         (lambda data: data[:-1] + b"\xff", "checksum"),
-        (lambda data: data[:8] + b"\2" + data[9:], "format version 2.*upgrade vx"),
+        (lambda data: data[:8] + b"\3" + data[9:], "format version 3.*upgrade vx"),
     ],
 )
 def test_damage_is_named(damage, message, tmp_path):
@@ -172,4 +218,18 @@ def test_any_header_gives_a_graph_or_a_vx_error(seed, tmp_path):
             vx.load(path).compile()
         except vx.Error:
             refused += 1
+    assert 150 < refused < 300
+
+
+def test_any_metadata_gives_a_result_or_a_vx_error(tmp_path):
+    rng, path, refused = np.random.default_rng(0), tmp_path / "m.vx", 0
+    graph = vx.load(VERSIONS / "1_calibrated.vx")
+    recipes = {graph.inputs[0].name: Recipe((100.0,), (50.0,), "crop", False)}
+    with_metadata(graph, replace(METADATA, recipes=recipes, family="")).save(path)
+    Image.new("L", (4, 4), 200).save(picture := tmp_path / "a.png")
+    for data in [path.read_bytes(), VERSION_2.read_bytes()] * 150:
+        path.write_bytes(rewritten(data, lambda header: mutate(header["metadata"], rng)))
+        status = main(["run", str(path), str(picture)])
+        assert status in (0, 2)
+        refused += bool(status)
     assert 150 < refused < 300

@@ -9,7 +9,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import vx
 from tests.support.paths import MODELS, SAMPLES
-from vx._data.inputs import Normalization, read_input
+from tests.support.tiny_model import read_for
 from vx._formats.tflite.convert import convert
 from vx._formats.tflite.reader import read_model
 
@@ -61,7 +61,7 @@ def sound(name):
 
 
 def digit(number, spec):
-    return read_input(SAMPLES / f"digit_{number}.png", spec, Normalization(std=[255]))
+    return read_for(spec, SAMPLES / f"digit_{number}.png", std=255)
 
 
 def sample_for(graph):
@@ -71,8 +71,8 @@ def sample_for(graph):
     if spec.shape == (28, 28, 1):
         return digit(3, spec)
     if spec.shape[0] == 3:
-        scaling = Normalization(std=[255]) if spec.datatype.is_float else None
-        return read_input(SAMPLES / "grace_hopper.bmp", spec, scaling)
+        scaling = 255 if spec.datatype.is_float else None
+        return read_for(spec, SAMPLES / "grace_hopper.bmp", std=scaling)
     noise = np.random.default_rng(0).integers(*spec.datatype.limits, spec.array_shape)
     return (spec.zero_point + (noise - spec.zero_point) // 4).astype(spec.dtype)
 
@@ -163,13 +163,13 @@ def test_quantized_models_differ_by_rounding_only(name):
 def test_mobilenet_names_the_pictures(kind):
     graph = vx.load(path_of(f"mobilenet_v2_1.0_224_{kind}"))
     for picture, (label, _) in PICTURES.items():
-        assert graph(read_input(SAMPLES / picture, graph.inputs[0].spec))[0].argmax() == label
+        assert graph(read_for(graph.inputs[0].spec, SAMPLES / picture))[0].argmax() == label
 
 
 def test_the_ssd_finds_what_the_pictures_show():
     graph = vx.load(path_of("ssd_mobilenet_v1_coco_uint8"))
     for picture, (_, label) in PICTURES.items():
-        _, classes, _, _ = graph(read_input(SAMPLES / picture, graph.inputs[0].spec))
+        _, classes, _, _ = graph(read_for(graph.inputs[0].spec, SAMPLES / picture))
         assert label in (None, classes[0, 0])
 
 

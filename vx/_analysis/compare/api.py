@@ -18,8 +18,9 @@ from vx._backend import SIMULATOR
 from vx._context import Context
 from vx._core.errors import UnsupportedError
 from vx._core.files import PathLike
-from vx._core.graph import Graph
-from vx._data.inputs import Normalization, random_input
+from vx._core.graph import Graph, metadata_of
+from vx._core.recipe import Recipe
+from vx._data.inputs import random_input
 from vx._data.samples import Samples, read_samples
 from vx._formats.common.importer import InputShapes
 
@@ -33,6 +34,8 @@ class _Options(TypedDict, total=False):
     samples: Samples | None
     mean: Sequence[float] | float | None
     std: Sequence[float] | float | None
+    fit: str | None
+    bgr: bool | None
     goal: float | None
     cut_inputs: Sequence[str] | None
     cut_outputs: Sequence[str] | None
@@ -71,6 +74,8 @@ def compare(
     samples: Samples | None = None,
     mean: Sequence[float] | float | None = None,
     std: Sequence[float] | float | None = None,
+    fit: str | None = None,
+    bgr: bool | None = None,
     goal: float | None = None,
     cut_inputs: Sequence[str] | None = None,
     cut_outputs: Sequence[str] | None = None,
@@ -83,7 +88,7 @@ def compare(
 
     Against the model that it was quantized from, a path or a graph, each output passes if it has a
     signal-to-noise ratio of `goal` dB, by default 10. `inputs` are then as that source takes them,
-    and `samples`, `mean` and `std` give many, as for `vx.quantize`.
+    and `samples` gives many, as for `vx.quantize`. Pictures are prepared as the model's file says.
 
     `cut_inputs` and `cut_outputs` are `vx.load`'s `inputs` and `outputs`. The result is what
     `vx compare --json` prints.
@@ -91,7 +96,7 @@ def compare(
     opening = ModelOptions(context=context, target=target, input_shapes=input_shapes)
     opening.update({"inputs": cut_inputs, "outputs": cut_outputs})
     if isinstance(against, str) and against in IMPLEMENTATIONS:
-        if any(option is not None for option in (samples, mean, std, goal)):
+        if any(option is not None for option in (samples, mean, std, fit, bgr, goal)):
             raise UnsupportedError(f"samples and a goal are for a source model, not for {against}")
         return compare_implementations(model, inputs, against, tolerance, progress, opening)
     if not (isinstance(against, Graph) or os.path.lexists(against)):
@@ -112,7 +117,11 @@ def compare(
         notes = ["The inputs were noise; real ones say more."]
     else:
         given = [tuple(map(np.asarray, inputs or ()))] if samples is None else samples
-        read, notes = read_samples(given, source, Normalization.from_options(mean, std))
+        saved = metadata_of(graph)
+        recipe = next(iter(saved.recipes.values()), Recipe()).agreeing(
+            Recipe.of(mean, std, fit, bgr)
+        )
+        read, notes = read_samples(given, source, recipe, is_smooth=not saved.family)
     report = measure_fidelity(graph, source, read, goal, progress)
     report["notes"] += notes
     return report

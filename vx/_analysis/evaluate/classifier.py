@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
-from PIL import Image
 
 from vx._analysis.compare.runtimes import Interpreter, read_tflite
 from vx._analysis.evaluate.scoring import Portable, Scorer, Tally
@@ -17,12 +16,12 @@ from vx._analysis.evaluate.workers import Client, Unreadable, check_jobs, score_
 from vx._analysis.models import ModelOptions, open_graph, open_source
 from vx._core.errors import Error, UnsupportedError
 from vx._core.files import PathLike
-from vx._core.graph import Graph
-from vx._core.spec import TensorSpec
+from vx._core.graph import Graph, metadata_of
+from vx._core.recipe import Recipe
 from vx._core.types import Array
 from vx._data.dataset import files_in, find_classes
-from vx._data.inputs import Normalization, check_takes_images, fit_image
-from vx._data.labels import read_labels
+from vx._data.labels import choose_labels
+from vx._data.preprocessing import Preprocessing
 
 
 class Accuracy(TypedDict):
@@ -45,6 +44,8 @@ def evaluate(
     labels: PathLike | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
+    fit: str | None = None,
+    bgr: bool | None = None,
     tflite: bool = False,
     executor: Executor | Client | None = None,
     jobs: int | None = None,
@@ -66,26 +67,27 @@ def evaluate(
         raise Error("TFLite runs only the whole model; leave out --tflite, or the cut")
     graph = open_graph(model, backend, **options)
     source = open_source(against, input_shapes=options.get("input_shapes")) if against else None
-    normalization = Normalization.from_options(mean, std)
     graphs = [graph, source] if source else [graph]
     count, *others = {_count_classes(each) for each in graphs}
     if others:
         raise Error("the source scores another number of classes; give the model's own source")
-    for each in graphs:
-        check_takes_images(each.inputs[0].spec, normalization)
-    names = read_labels(Path(labels)) if labels else None
+    steps = [Preprocessing.of(graph, graph.inputs[0], Recipe.of(mean, std, fit, bgr))]
+    if source and steps[0].recipe.camera:
+        raise Error(
+            "the source takes no frames; sort them into a folder a class, without --against"
+        )
+    if source:  # which is fed as the model is
+        steps.append(Preprocessing.of(source, source.inputs[0], steps[0].recipe))
+    for prepare in () if steps[0].recipe.camera else steps:
+        prepare.check()
+    names = (
+        choose_labels(labels, graph, count) if labels or metadata_of(graph).has_own_labels else None
+    )
     classes = {Path(folder): 0} if source else find_classes(Path(folder), count, names)
     flatbuffer = read_tflite(Path(model)) if tflite else None
     if flatbuffer:
         Interpreter(flatbuffer, reference=False)  # a missing runtime is named before work starts
-    images = [each.inputs[0].spec for each in graphs]
-    task = _Task(
-        Portable.of(graph),
-        Portable.of(source) if source else None,
-        images,
-        normalization,
-        flatbuffer,
-    )
+    task = _Task(Portable.of(graph), Portable.of(source) if source else None, steps, flatbuffer)
     files = ((path, label) for place, label in classes.items() for path in files_in(place))
     file_count = sum(1 for place in classes for _ in files_in(place))
     total = score_files(task, files, file_count, executor, jobs, progress)
@@ -117,9 +119,8 @@ def _count_classes(graph: Graph) -> int:
 class _Task:
     model: Portable
     source: Portable | None
-    images: Sequence[TensorSpec]
-    """The model's input, and then the source's."""
-    normalization: Normalization | None
+    steps: Sequence[Preprocessing]
+    """For the model, and then for the source."""
     tflite: bytes | None
 
     def start(self) -> Scorer:
@@ -128,14 +129,12 @@ class _Task:
 
 class _Scorer(Scorer):
     def __init__(self, task: _Task) -> None:
-        super().__init__(task.model, task.source)
+        super().__init__(task.model, task.source, task.steps[0].recipe.camera)
         self._task = task
         self._tflite = Interpreter(task.tflite, reference=False) if task.tflite else None
 
-    def count(self, picture: Image.Image, label: int, tally: Tally) -> None:
-        image, *others = (
-            fit_image(picture, x, self._task.normalization) for x in self._task.images
-        )
+    def count(self, picture: Array, label: int, tally: Tally) -> None:
+        image, *others = (prepare(picture)[0] for prepare in self._task.steps)
         if self.source:
             label = int(self.source(*others)[0].argmax())
         tally.hits[0] += _hits(self.model(image)[0], label)

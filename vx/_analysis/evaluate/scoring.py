@@ -1,5 +1,6 @@
 """The workers' side of an evaluation. A worker needs vx, but none of the user's files."""
 
+import io
 import pickle
 import threading
 from collections.abc import Sequence
@@ -7,15 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 import numpy as np
-from PIL import Image
 
 from vx._backend import Options, load_backend, options_of
+from vx._core.camera import Camera, as_frame
 from vx._core.errors import Error
 from vx._core.graph import Graph, initial_state
 from vx._core.locks import new_lock
 from vx._core.program import Program
 from vx._core.types import Array
-from vx._data.inputs import decode_picture
+from vx._data.pictures import decode_picture, reading
 from vx._passes.pipeline import lower
 from vx._passes.segments import compile_in_segments
 
@@ -84,14 +85,15 @@ class Tally:
 class Scorer:
     """Runs a model, and perhaps its source, on batches of files."""
 
-    def __init__(self, model: Portable, source: Portable | None) -> None:
+    def __init__(self, model: Portable, source: Portable | None, camera: Camera | None) -> None:
+        self._camera = camera
         self.model, self.source = Runner(model), Runner(source) if source else None
 
     def score(self, samples: Sequence[PictureFile]) -> Tally:
         tally = Tally()
         for sample in samples:
             try:
-                picture = decode_picture(sample.data)
+                picture = self._decode(sample)
             except Error as error:
                 tally.unreadable.append((sample.name, str(error)))
                 continue
@@ -99,7 +101,15 @@ class Scorer:
             self.count(picture, sample.label, tally)
         return tally
 
-    def count(self, picture: Image.Image, label: int, tally: Tally) -> None:
+    def _decode(self, file: PictureFile) -> Array:
+        """RGB pixels, or for a model with a camera, a frame."""
+        if not self._camera:
+            return np.asarray(decode_picture(file.data))
+        with reading():
+            is_array = file.name.lower().endswith(".npy")
+            return as_frame(np.load(io.BytesIO(file.data)) if is_array else file.data, self._camera)
+
+    def count(self, picture: Array, label: int, tally: Tally) -> None:
         raise NotImplementedError
 
     def close(self) -> None:

@@ -4,7 +4,9 @@ from vx import ops
 from vx._backend import capabilities_of, options_of
 from vx._context import Context
 from vx._core.errors import ModelError
-from vx._core.graph import Graph
+from vx._core.graph import Graph, with_metadata
+from vx._core.metadata import Metadata
+from vx._formats.common.description import recipes_of_bare_inputs
 from vx._formats.common.importer import InputShapes
 from vx._npu.nbg import read_header
 
@@ -23,4 +25,4 @@ def import_binary(data: bytes, context: Context, input_shapes: InputShapes | Non
         op.bind_input(graph.create_tensor(spec, name=next(names) or f"input{index}"))
     for index, spec in enumerate(header.outputs):
         op.bind_output(graph.create_tensor(spec, name=next(names) or f"output{index}"))
-    return graph
+    return with_metadata(graph, Metadata(recipes=recipes_of_bare_inputs(graph)))

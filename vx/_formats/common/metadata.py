@@ -7,7 +7,6 @@ import logging
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import replace
 
 from vx._core.metadata import Metadata
 
@@ -48,7 +47,7 @@ def from_archive(data: bytes) -> Metadata:
 
 def as_archive(metadata: Metadata) -> bytes:
     """What to append to a TFLite file, for `from_archive` to read."""
-    if replace(metadata, rearranged=()) == Metadata():
+    if not (metadata.labels or metadata.task):
         return b""
     properties = {"names": dict(enumerate(metadata.labels)), "task": metadata.task}
     keypoints = {"kpt_shape": metadata.keypoints} if metadata.keypoints else {}

@@ -21,7 +21,7 @@ _KINDS: dict[type, tuple[str, tuple[type, ...]]] = {
 
 
 def damaged(cause: object) -> ModelError:
-    return ModelError(f"it is damaged: {cause}; export or download it again")
+    return ModelError(f"it is damaged: {cause}; export, download or copy it again")
 
 
 @contextmanager

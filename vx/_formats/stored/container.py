@@ -6,8 +6,9 @@ import zlib
 from typing import Any, BinaryIO
 
 from vx._core.errors import ModelError
+from vx._formats.common.refusals import damaged
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"\x89VX\r\n\x1a\n\0"  # as in PNG, a transfer that rewrites text spoils it
 _PREFIX = struct.Struct("<8sIIQQ")  # magic, version, checksum, bytes of header, bytes of data
 _ALIGNMENT = 64
@@ -29,10 +30,6 @@ def is_vx(data: bytes) -> bool:
     return data.startswith(_MAGIC[:3])
 
 
-def damaged(cause: str) -> ModelError:
-    return ModelError(f"it is damaged: {cause}; copy or save it again")
-
-
 def write(file: BinaryIO, header: dict[str, Any], blocks: Blocks) -> None:
     text = json.dumps(header, separators=(",", ":"), allow_nan=False).encode()
     text += b" " * (-(_PREFIX.size + len(text)) % _ALIGNMENT)
@@ -42,14 +39,14 @@ def write(file: BinaryIO, header: dict[str, Any], blocks: Blocks) -> None:
     file.write(blocks.data)
 
 
-def read(data: bytes) -> tuple[object, memoryview]:
-    """The header, and the data section."""
+def read(data: bytes) -> tuple[int, object, memoryview]:
+    """The version, the header, and the data section."""
     if len(data) < _PREFIX.size or not data.startswith(_MAGIC):
         raise damaged("its first bytes are cut off, or were copied as text")
     _, version, checksum, header_size, data_size = _PREFIX.unpack_from(data)
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise ModelError(
-            f"it has format version {version}, and this vx reads {VERSION}; upgrade vx"
+            f"it has format version {version}, and this vx reads up to {VERSION}; upgrade vx"
         )
     body = memoryview(data)[_PREFIX.size :]
     if len(body) != header_size + data_size:
@@ -57,6 +54,6 @@ def read(data: bytes) -> tuple[object, memoryview]:
     if zlib.crc32(body) != checksum:
         raise damaged("its checksum is wrong")
     try:
-        return json.loads(bytes(body[:header_size])), body[header_size:]
+        return version, json.loads(bytes(body[:header_size])), body[header_size:]
     except (ValueError, RecursionError) as error:
         raise damaged(f"its header is not JSON ({error})") from None

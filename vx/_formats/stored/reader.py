@@ -4,11 +4,12 @@ import dataclasses
 import enum
 import typing
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from vx._context import Context, prefer_target
+from vx._context import Context
 from vx._core.check import check
 from vx._core.errors import ModelError, UnsupportedError, blame
 from vx._core.graph import Graph, with_metadata
@@ -19,12 +20,12 @@ from vx._core.quantization import Quantization, QuantType
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import TensorAttribute
+from vx._formats.common.description import read_metadata, recipes_of_bare_inputs, saved_context
+from vx._formats.common.fields import field_of, items_of
 from vx._formats.common.importer import check_op_count
+from vx._formats.common.refusals import damaged
 from vx._formats.stored import container
-from vx._formats.stored.container import damaged
 from vx._formats.stored.writer import OWN_OPS, class_name
-
-Kind = TypeVar("Kind")
 
 _WITH_DATA = (TensorAttribute.CONSTANT, TensorAttribute.VARIABLE)
 _DEEPEST_FIELD = 8
@@ -32,46 +33,30 @@ _GREATEST_INTEGER = 2**64
 
 
 def read_vx(data: bytes, context: Context) -> Graph:
-    header, blocks = container.read(data)
-    entries = _field(header, "ops", list)
+    version, header, blocks = container.read(data)
+    entries = field_of(header, "ops", list)
     check_op_count(len(entries))
-    reader = _Reader(prefer_target(context, _field(header, "target", str)).create_graph(), blocks)
-    for entry in _field(header, "tensors", list):
+    reader = _Reader(saved_context(header, context).create_graph(), blocks)
+    for entry in field_of(header, "tensors", list):
         reader.add_tensor(entry)
     for entry in entries:
         reader.add_op(entry)
-    for pair in _field(header, "carried", list):
+    for pair in field_of(header, "carried", list):
         if not isinstance(pair, list) or len(pair) != 2:
             raise damaged("'carried' holds something other than pairs")
         reader.graph.carry(*map(reader.tensor, pair))
     check(reader.graph)
-    return with_metadata(reader.graph, _metadata(header))
+    metadata = read_metadata(header)
+    return with_metadata(
+        reader.graph, _migrated(reader.graph, metadata) if version == 1 else metadata
+    )
 
 
-def _metadata(header: Any) -> Metadata:
-    names = (entry["name"] for entry in header["tensors"])
-    rearranged = tuple(
-        name for name in names if name.endswith(":rearranged")
-    )  # as version 1 has it
-    if (entry := header.get("metadata")) is None:
-        return Metadata(rearranged=rearranged)
-    labels, keypoints = _items(entry, "labels", str), _items(entry, "keypoints", int)
-    task, end_to_end = _field(entry, "task", str), _field(entry, "end_to_end", bool)
-    return Metadata(tuple(labels), task, tuple(keypoints), end_to_end, rearranged)
-
-
-def _field(entry: object, key: str, kind: type[Kind]) -> Kind:
-    value = entry.get(key) if isinstance(entry, dict) else None
-    if type(value) is not kind:
-        raise damaged(f"{key!r} is missing, or is no {kind.__name__}")
-    return value
-
-
-def _items(entry: object, key: str, kind: type[Kind]) -> list[Kind]:
-    values = _field(entry, key, list)
-    if any(type(value) is not kind for value in values):
-        raise damaged(f"{key!r} holds something other than {kind.__name__}")
-    return values
+def _migrated(graph: Graph, metadata: Metadata) -> Metadata:
+    """Version 1 has no recipes, and keeps a camera and a change of order in tensors' names."""
+    names = (y.name for op in graph.operations for y in op.outputs)
+    rearranged = tuple(name for name in names if name.endswith(":rearranged"))
+    return replace(metadata, rearranged=rearranged, recipes=recipes_of_bare_inputs(graph))
 
 
 class _Reader:
@@ -86,12 +71,12 @@ class _Reader:
         return self._tensors[number]
 
     def add_tensor(self, entry: Any) -> None:
-        name, data = _field(entry, "name", str), None
+        name, data = field_of(entry, "name", str), None
         with blame(f"tensor {name!r}"):
             spec = TensorSpec(
-                _field(entry, "type", str),
-                _items(entry, "shape", int),
-                _field(entry, "role", str),
+                field_of(entry, "type", str),
+                items_of(entry, "shape", int),
+                field_of(entry, "role", str),
                 _quantization(entry["quantization"]) if "quantization" in entry else None,
             )
             if spec.attr in _WITH_DATA:
@@ -102,7 +87,7 @@ class _Reader:
         self._tensors.append(self.graph.create_tensor(spec, data, name=name))
 
     def add_op(self, entry: object) -> None:
-        cls, given = _find_class(_field(entry, "op", str)), _field(entry, "fields", dict)
+        cls, given = _find_class(field_of(entry, "op", str)), field_of(entry, "fields", dict)
         declared = {f.name: f for f in dataclasses.fields(cls) if f.init and f.name != "name"}
         if unknown := given.keys() - declared.keys():
             raise UnsupportedError(f"this vx's {cls.__name__} has no {min(unknown)!r}; upgrade vx")
@@ -111,9 +96,9 @@ class _Reader:
                 raise damaged(f"{cls.__name__} lacks its {name!r}")
         hints = typing.get_type_hints(cls)
         fields = {name: self._decode(value, hints[name]) for name, value in given.items()}
-        op = cls(**fields, name=_field(entry, "name", str)).clone(self.graph)
+        op = cls(**fields, name=field_of(entry, "name", str)).clone(self.graph)
         for key, bind in (("inputs", op.bind_input), ("outputs", op.bind_output)):
-            for number in _field(entry, key, list):
+            for number in field_of(entry, key, list):
                 is_omitted = number is None
                 bind(self.graph.create_tensor_placeholder() if is_omitted else self.tensor(number))
 
@@ -133,7 +118,7 @@ class _Reader:
         return value
 
     def _block(self, entry: object) -> memoryview:
-        offset, size = _field(entry, "offset", int), _field(entry, "bytes", int)
+        offset, size = field_of(entry, "offset", int), field_of(entry, "bytes", int)
         if min(offset, size) < 0 or offset + size > len(self._blocks):
             raise damaged("a block lies outside the file")
         self._bytes_read += size  # many entries could name one block
@@ -146,13 +131,13 @@ class _Reader:
 
 
 def _quantization(entry: object) -> Quantization:
-    kind = QuantType(_field(entry, "type", str))
-    scales, zero_points = _items(entry, "scales", float), _items(entry, "zero_points", int)
+    kind = QuantType(field_of(entry, "type", str))
+    scales, zero_points = items_of(entry, "scales", float), items_of(entry, "zero_points", int)
     if kind is QuantType.DYNAMIC_FIXED_POINT:
-        return Quantization.fixed_point(_field(entry, "fl", int))
+        return Quantization.fixed_point(field_of(entry, "fl", int))
     if kind is QuantType.ASYMMETRIC and len(scales) > 1:
         raise damaged("it has several scales, but no axis for them")
-    axis = None if kind is QuantType.ASYMMETRIC else _field(entry, "channel_dim", int)
+    axis = None if kind is QuantType.ASYMMETRIC else field_of(entry, "channel_dim", int)
     return Quantization(kind, tuple(scales), tuple(zero_points), axis)
 
 

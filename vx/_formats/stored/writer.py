@@ -10,10 +10,10 @@ import numpy as np
 from vx import ops
 from vx._core.check import check
 from vx._core.errors import UnsupportedError, blame
-from vx._core.graph import Graph, carried_state, initial_state, metadata_of
-from vx._core.metadata import Metadata
+from vx._core.graph import Graph, carried_state, initial_state
 from vx._core.operation import Operation
 from vx._core.tensor import Tensor
+from vx._formats.common.description import describe
 from vx._formats.common.int64 import ConvertInt64
 from vx._formats.common.nms import MulticlassNms, NonMaxSuppression
 from vx._formats.stored import container
@@ -32,13 +32,11 @@ def write_vx(graph: Graph, file: BinaryIO) -> None:
     numbers = {x: n for n, x in enumerate(x for x in tensors if not x.is_placeholder)}
     blocks = Blocks()
     header: dict[str, object] = {
-        "target": graph.context.target,
+        **describe(graph),
         "tensors": [_describe_tensor(x, graph, blocks) for x in numbers],
         "ops": [_describe_op(op, numbers, blocks) for op in graph.operations],
         "carried": [[numbers[x], numbers[y]] for x, y in carried_state(graph).items()],
     }
-    if metadata_of(graph) != Metadata():
-        header["metadata"] = vars(metadata_of(graph))
     container.write(file, header, blocks)
 
 

@@ -1,5 +1,6 @@
 """Read a `.tflite` file. Slot numbers follow `schema.fbs`."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 from vx._core.errors import ModelError, UnsupportedError
 from vx._core.types import Array
 from vx._formats.common.importer import check_op_count
+from vx._formats.common.refusals import damaged
 from vx._formats.tflite.flatbuffer import Table, check_span
 from vx._formats.tflite.model import SourceOp, SourceTensor, Subgraph
 from vx._formats.tflite.resources import bind_resources
@@ -24,6 +26,7 @@ _CALLS = {
     "WHILE": (4, (0, 1)),
 }
 """The slot of an op's options, and their slots that number subgraphs."""
+METADATA_NAME = "vx"
 _DEEPEST_CALL = 16
 _SPARSE_ITEM_BYTES = {"FLOAT32": 4, "INT32": 4, "FLOAT16": 2, "INT16": 2, "INT8": 1, "UINT8": 1}
 
@@ -37,6 +40,19 @@ def read_model(data: bytes, signature: str | None = None) -> Subgraph:
     file = _File(data)
     subgraph = file.subgraph(0) if signature is None else file.signature(signature)
     return bind_resources(subgraph)
+
+
+def read_description(data: bytes) -> dict[str, Any] | None:
+    """The entry that vx puts into the model's table of metadata, if it wrote the file."""
+    model = Table.root(data)
+    for entry in model.tables(6):
+        if entry.string(0) == METADATA_NAME:
+            text = _pick(model.tables(4), entry.scalar(1, "I"), "buffer").string(0)
+            try:
+                return dict(json.loads(text))
+            except (ValueError, TypeError, RecursionError):
+                raise damaged("its metadata is not JSON") from None
+    return None
 
 
 class _File:

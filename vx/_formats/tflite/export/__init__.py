@@ -1,8 +1,11 @@
 """Write a graph as a TFLite model: the reverse of the converters, for the ops that TFLite has."""
 
+import json
+
 from vx._core.errors import UnsupportedError, blame
 from vx._core.graph import Graph, initial_state
 from vx._core.ir import IR
+from vx._formats.common.description import describe
 from vx._formats.tflite.export.builtins import write_op
 from vx._formats.tflite.export.flatbuffer import serialize
 from vx._formats.tflite.export.layout import channels_last, expand_to_builtins, turn_softmaxes
@@ -26,4 +29,4 @@ def export(graph: Graph) -> bytes:
     for node in ir.nodes:
         with blame(node.origin):
             write_op(writer, node)
-    return serialize(writer.finish())
+    return serialize(writer.finish(), json.dumps(describe(graph)).encode())

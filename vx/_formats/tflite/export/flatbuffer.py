@@ -11,6 +11,7 @@ from vx._core.errors import UnsupportedError
 from vx._core.limits import GIB, MAX_FILE_BYTES
 from vx._core.types import Array
 from vx._formats.tflite.model import SourceOp, SourceTensor, Subgraph
+from vx._formats.tflite.reader import METADATA_NAME
 from vx._formats.tflite.schema import BUILTINS, OPTIONS, TENSOR_TYPES, Option
 
 _SCHEMA_VERSION = 3
@@ -58,7 +59,7 @@ _Slot = tuple[str, Any] | None
 """A field's kind and value, or None to leave it out."""
 
 
-def serialize(subgraph: Subgraph) -> bytes:
+def serialize(subgraph: Subgraph, description: bytes) -> bytes:
     constants = [tensor.data for tensor in subgraph.tensors if tensor.data is not None]
     if sum(data.size for data in constants) >= MAX_FILE_BYTES:
         raise UnsupportedError(f"a TFLite file holds under {MAX_FILE_BYTES // GIB} GiB; split it")
@@ -75,8 +76,10 @@ def serialize(subgraph: Subgraph) -> bytes:
     ends = out.numbers(subgraph.inputs), out.numbers(subgraph.outputs)
     main = out.table(out.tables(tensors), *ends, out.tables(operators), out.text("main"))
     version = "I", _SCHEMA_VERSION
+    buffers.append(out.table(out.aligned(np.frombuffer(description, np.uint8))))
+    metadata = out.tables([out.table(out.text(METADATA_NAME), ("I", len(buffers) - 1))])
     parts = out.tables(codes), out.tables([main]), out.text("written by vx"), out.tables(buffers)
-    return out.finish(out.table(version, *parts))
+    return out.finish(out.table(version, *parts, out.numbers(()), metadata))
 
 
 class _Builder:

@@ -1,14 +1,14 @@
-"""Where a picture lands in a model's input."""
+"""Where a picture lands in a model's input, and the resizing that puts it there."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from vx._core.errors import Error
+from vx._core.recipe import Recipe
 from vx._core.types import Array
 
-FITS = ("letterbox", "corner", "crop", "stretch")
 PADDING = 114  # the grey that YOLOs are trained with
+_ONE = 2048
 
 Size = tuple[int, int]
 
@@ -43,24 +43,19 @@ class Fitting(NamedTuple):
         return np.asarray((points - self.source[:2]) * scale + self.target[:2])
 
 
-def check_fit(fit: str) -> str:
-    if fit not in FITS:
-        raise Error(f"there is no fit {fit!r}; use one of {', '.join(FITS)}")
-    return fit
-
-
-def place(picture: Size, model: Size, fit: str) -> Fitting:
+def place(picture: Size, model: Size, recipe: Recipe) -> Fitting:
     """Sizes are (width, height). They round as in the code that each family was trained with."""
     source, target = Region(0, 0, *picture), Region(0, 0, *model)
     ratios = (model[0] / picture[0], model[1] / picture[1])
-    if fit == "letterbox":
+    if recipe.fit == "letterbox":
         width, height = (max(round(side * min(ratios)), 1) for side in picture)
         target = Region((model[0] - width) // 2, (model[1] - height) // 2, width, height)
-    elif fit == "corner":
+    elif recipe.fit == "corner":
         target = Region(0, 0, *(max(int(side * min(ratios)), 1) for side in picture))
-    elif fit == "crop":
+    elif share := recipe.kept_share:
         (left, width), (top, height) = (
-            _middle(whole, side / max(ratios)) for whole, side in zip(picture, model, strict=True)
+            _middle(whole, share * side / max(ratios))
+            for whole, side in zip(picture, model, strict=True)
         )
         source = Region(left, top, width, height)
     return Fitting(picture, source, target)
@@ -70,3 +65,29 @@ def _middle(whole: int, part: float) -> tuple[int, int]:
     """The start is even, so that a crop parts no pixels that share a colour."""
     start = min(2 * round((whole - part) / 4), (whole - 1) // 4 * 2)
     return start, whole - 2 * start
+
+
+def resize(pixels: Array, size: Size) -> Array:
+    """Bilinear, in the fixed point of OpenCV, which detectors are trained and measured with.
+
+    Pillow's averages a wider area as it shrinks, which moves scores by several points.
+    """
+    if size == (pixels.shape[1], pixels.shape[0]):
+        return pixels
+    left, right, across = _taps(pixels.shape[1], size[0])
+    above, below, down = _taps(pixels.shape[0], size[1])
+
+    def blend(rows: Array, weights: Array) -> Array:
+        lines = pixels[rows]
+        mixed = lines[:, left] * (_ONE - across[:, None]) + lines[:, right] * across[:, None]
+        return np.asarray((mixed >> 4) * weights[:, None, None] >> 16)
+
+    return np.asarray((blend(above, _ONE - down) + blend(below, down) + 2) >> 2, np.uint8)
+
+
+def _taps(before: int, after: int) -> tuple[Array, Array, Array]:
+    """The two neighbours of each new pixel, and the weight of the second."""
+    positions = ((np.arange(after) + 0.5) * (before / after) - 0.5).astype(np.float32)
+    first = np.floor(positions).astype(np.intp)
+    weights = np.rint((positions - first) * _ONE).astype(np.int32)
+    return first.clip(0, before - 1), (first + 1).clip(0, before - 1), weights
