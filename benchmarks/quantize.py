@@ -20,6 +20,7 @@ from PIL import Image
 import vx
 from benchmarks import quantize_peers as peers
 from tests.support.paths import SHARED
+from vx._analysis.fidelity.verdict import verdict
 
 MODELS = SHARED / "models"
 IMAGENET = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375)}
@@ -145,6 +146,7 @@ def measure(name, model, files, arguments, folder):
     graph, report = vx.quantize_with_report(source, samples, arguments.target, goal=arguments.goal)
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"{name}: {seconds:.0f} s, {peak / 2**20:.2f} GiB so far, MACs {report['macs']}")
+    print(f"  {report['estimated_ms']:.2f} ms, {len(report['raised'])} raised. {verdict(report)}")
     if arguments.keep:
         graph.save(arguments.keep / f"{name}.vx")
 

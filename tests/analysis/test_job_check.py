@@ -59,8 +59,8 @@ def swap_driver(monkeypatch):
     """Have the driver list the jobs of another chip than the graph's."""
 
     def swap(chip):
-        def listing(program, options):
-            return list_jobs(program, replace(options, target=TARGETS[chip]))
+        def listing(options, program, with_cycles):
+            return list_jobs(replace(options, target=TARGETS[chip]), program, with_cycles)
 
         monkeypatch.setattr(job_check, "list_jobs", listing)
 

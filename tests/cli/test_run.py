@@ -104,7 +104,7 @@ def test_a_label_cannot_steer_the_terminal(run):
         ("cut.tflite green.png", "cut.tflite: it is truncated"),
         ("model.tflite labels.txt", "give an image"),
         ("model.tflite green.png green.png", "2 file(s) came for 1 input(s)"),
-        ("model.tflite small.npy", "save one of (1, 6, 8, 3)"),
+        ("model.tflite small.npy", "give one of shape (1, 6, 8, 3)"),
         ("model.tflite green.png --labels two.txt", "name 2 classes but the model scores 3"),
         ("model.tflite green.png -o out.txt", ".npy or .npz"),
         ("model.tflite green.png -o nowhere/out.npy", "no folder nowhere"),
@@ -167,9 +167,9 @@ def test_means_may_come_with_commas_or_spaces(run):
     assert run(*common, "0,190,0") == run(*common, 0, 190, 0) != run(*common, 0)
 
 
-def test_means_meant_for_pixels_up_to_1_get_a_warning(run, caplog):
-    run("model.tflite", "green.png", "--mean", 0.485, "--std", 0.229)
-    assert "multiply them by 255" in caplog.text
+def test_means_meant_for_pixels_up_to_1_are_refused(run):
+    status, _, err = run("model.tflite", "green.png", "--mean", 0.485, "--std", 0.229)
+    assert (status, "give --mean 123.675 --std 58.395" in err) == (2, True)
 
 
 def test_labels_numbered_from_1(run):

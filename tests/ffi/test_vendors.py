@@ -119,7 +119,7 @@ def test_a_binary_keeps_names_and_takes_int64_as_int32(tmp_path):
 @pytest.mark.emulator
 def test_measure_fails_where_a_driver_breaks_a_claim(monkeypatch, tmp_path, capsys):
     run = Probe.run
-    monkeypatch.setattr(Probe, "run", lambda self, on, chip: run(self, on, chip) + (on == "driver"))
+    monkeypatch.setattr(Probe, "run", lambda self, on: run(self, on) + (on.backend == "driver"))
     assert main(["measure", "--only", "convolution", "-o", str(tmp_path / "r.json")]) == 1
     assert "convolution-1:" in capsys.readouterr().out
     found = json.loads((tmp_path / "r.json").read_text())["differences"][0]

@@ -48,7 +48,8 @@ def test_each_step_works(tmp_path):
     _, in_float, inspect, quantize, here, profile, compare, on_board = printed.split("@@\n")
     assert in_float.split()[2::3] == here.split()[2::3]
     assert "Rough estimate, which `vx profile` refines" in inspect
-    assert "100.0% in uint8.\nOn imx8mp, every output passes" in quantize
+    assert "100.0% in uint8.\nIt takes an estimated" in quantize
+    assert "On imx8mp, every output passes" in quantize
     assert "Estimate for imx8mp" in profile
     assert "every layer is within 1 step(s) of driver" in compare
     assert on_board == here

@@ -75,10 +75,9 @@ def test_the_page_keeps_names_as_text(cli):
         (("pictures",), "give --mean and --std"),
         (("pictures", "broken.jpg", *SCALING), "broken.jpg: cannot identify"),
         (("pictures/more/0.PNG", *SCALING), "one sample cannot"),
-        (("shape.npy",), "shape.npy: it has shape (2, 2); give samples of shape (1, 3, 12, 16)"),
+        (("shape.npy",), "shape.npy: the array has shape (2, 2); give one of shape (1, 3, 12, 16)"),
         (("nan.npy",), "nan.npy: it holds NaN"),
-        (("bytes.npy",), "it is uint8, and the model takes float32"),
-        (("nan.npy", *SCALING), "--mean and --std are for pictures"),
+        (("bytes.npy",), "the array is uint8, and the model takes float32"),
         (("broken.npz",), "save it again with np.savez"),
         (("pictures", *SCALING, "--type", "conv55=int16"), "such as 'conv5'"),
         (("pictures", *SCALING, "--type", "conv5=int4"), "use one of uint8"),
@@ -101,7 +100,7 @@ def test_bad_input(cli, mobile, pictures, arguments, message):
 
 def test_real_values_outside_a_quantized_inputs_range(tmp_path):
     with pytest.raises(
-        vx.GraphError, match="sample 0: it runs from 255 to 255, and the model takes"
+        vx.GraphError, match="sample 0: the array runs from 255 to 255, and the model takes"
     ):
         vx.quantize(write_residual(tmp_path / "m.tflite"), np.full((4, 6, 8, 3), 255.0))
 

@@ -181,8 +181,17 @@ def test_a_goal_raises_some_layers(mobile, target):
     graph, report = vx.quantize_with_report(mobile, samples(), target, goal=goal)
     assert report["passed"]
     assert 0 < len(report["raised"]) < len(plain["layers"]) - 2
-    assert any("of the MACs are raised" in note for note in report["notes"])
+    assert any("get more than 8 bits" in note for note in report["notes"])
+    assert 0.3 < sum(each["noise_share"] for each in report["reasons"]) < 1
+    assert report["estimated_ms"] == vx.inspect(graph)["estimated_ms"]
     assert decibels(run_real(graph, UNSEEN), run_onnx(mobile, UNSEEN)) > goal - 2
+
+
+def test_a_higher_goal_gives_no_worse_a_model(mobile):
+    reports = [vx.quantize_with_report(mobile, samples(), goal=db)[1] for db in range(20, 48, 4)]
+    found = [report["outputs"][0]["snr_db"] for report in reports]
+    assert found == sorted(found)
+    assert found[-1] > found[0] + 10
 
 
 @pytest.mark.emulator

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -67,7 +68,7 @@ def test_run_takes_a_raw_frame(capsys, tmp_path):
         report(capsys, "run camera.vx frame.yuv")["detections"][1]["box"], BOXES[1] * 2
     )
     assert main(["run", "camera.vx", "images/2.png"]) == 2
-    assert "takes frames of nv12 192x128" in capsys.readouterr().err
+    assert "takes frames of nv12:192x128" in capsys.readouterr().err
 
 
 def test_an_ambiguous_model_still_runs_and_says_what_to_give(capsys):
@@ -166,7 +167,9 @@ def test_metadata_survives_quantizing_and_saving():
     )
     for name in ("a.vx", "a.tflite"):
         quantized.save(name)
-        assert metadata_of(vx.load(name)) == Metadata(("c\u00e9",), "pose", (2, 3))
+        assert replace(metadata_of(vx.load(name)), recipes={}) == Metadata(
+            ("c\u00e9",), "pose", (2, 3)
+        )
     with pytest.raises(vx.UnsupportedError, match="task is 'obb'"):
         vx.vision.Detector(with_metadata(quantized, Metadata(task="obb")))
 

@@ -165,7 +165,7 @@ def test_a_saved_detector_knows_its_camera_and_labels(tmp_path):
         assert (detector.camera, found[0].label) == (camera, "c")
         with pytest.raises(vx.GraphError, match=r"yuyv:192x128 is 49152 bytes.*is 100 bytes"):
             detector(bytes(100))
-    with pytest.raises(vx.Error, match="saved with its preprocessing"):
+    with pytest.raises(vx.Error, match="rgb:192x128, but the model was saved with yuyv"):
         Detector(tmp_path / "a.vx", Camera("rgb", 192, 128))
 
 

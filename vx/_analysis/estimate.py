@@ -45,6 +45,11 @@ def milliseconds(work: Work, target: Target) -> float | None:
     return fit.timing.milliseconds(work) if fit else None
 
 
+def rough_milliseconds(program: Program, target: Target) -> float | None:
+    work = rough_layer_work(program, target).values()
+    return milliseconds(sum(work, Work(runs=len(segments_of(program)))), target)
+
+
 def rounded(number: float) -> str:
     """To two digits, which is all that an estimate is good for."""
     return f"{float(f'{number:.2g}'):,g}"

@@ -21,7 +21,7 @@ from vx._data.inputs import read_inputs
 
 def find_detector(arguments: argparse.Namespace, model: vx.Graph) -> vx.vision.Detector | None:
     """None for any other model, unless an option asks for detections."""
-    from vx.vision._families import AmbiguousDetector, NotADetector
+    from vx._data.families import AmbiguousDetector, NotADetector
 
     has_camera = any(metadata_of(model).recipe(x.name).camera for x in model.inputs)
     is_array = arguments.inputs[0].suffix.lower() in (".npy", ".npz") and not has_camera

@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import json
 import os
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ from vx._cli.common import (
 )
 from vx._cli.fidelity_report import print_fidelity, write_page
 from vx._cli.vision import add_camera_options, add_family_options, with_given_camera
+from vx._core.files import atomic_write
 from vx._core.text import printable
 
 
@@ -36,7 +38,7 @@ def register(commands: Commands) -> None:
         "--goal",
         type=float,
         metavar="DB",
-        help="raise layers to 16 bits until each output has this signal-to-noise ratio",
+        help="the signal-to-noise ratio to give each output (default: judge by the task)",
     )
     parser.add_argument(
         "--type",
@@ -47,6 +49,10 @@ def register(commands: Commands) -> None:
         metavar="LAYER=TYPE",
         help="pin a layer to uint8, int16, float16 or float32; * matches any text",
     )
+    parser.add_argument("--plan", type=Path, help="apply these types and ranges, with no search")
+    parser.add_argument(
+        "--save-plan", type=Path, metavar="PLAN", help="write those chosen, as JSON"
+    )
     add_camera_options(parser)
     parser.add_argument("--html", type=Path, help="also write the report as a page")
 
@@ -55,11 +61,13 @@ def quantize(arguments: argparse.Namespace) -> int:
     """Quantize a model for the NPU, from a few dozen unlabelled samples, and check the result."""
     from vx._formats.save import check_format  # late, so that `vx --help` stays quick
 
-    sources = [arguments.model, *arguments.samples, arguments.labels]
+    sources = [arguments.model, *arguments.samples, arguments.labels, arguments.plan]
     check_output(arguments.output, sources)
     check_format(arguments.output)
-    if arguments.html:
-        check_output(arguments.html, [*sources, arguments.output])
+    written = [arguments.output]
+    for path in filter(None, (arguments.html, arguments.save_plan)):
+        check_output(path, [*sources, *written])
+        written.append(path)
     graph, report = vx.quantize_with_report(
         arguments.model,
         arguments.samples,
@@ -69,6 +77,7 @@ def quantize(arguments: argparse.Namespace) -> int:
         anchors=arguments.anchors,
         goal=arguments.goal,
         types=dict(arguments.types),
+        plan=arguments.plan,
         progress=True,
         **loading_options(arguments),
     )
@@ -79,6 +88,9 @@ def quantize(arguments: argparse.Namespace) -> int:
             f"The result fails its check, so it is in {path}, and {arguments.output} is as it was."
         )
         print(printable(spared), file=sys.stderr)
+    if arguments.save_plan:
+        with atomic_write(arguments.save_plan) as file:
+            file.write(json.dumps(report["plan"], indent=1).encode())
     total = sum(report["macs"].values())
     shares = ", ".join(f"{n / total:.1%} in {kind}" for kind, n in report["macs"].items())
     remarks = [
@@ -90,6 +102,7 @@ def quantize(arguments: argparse.Namespace) -> int:
         ),
         f"{path} was fitted to {report['fitted_samples']} sample(s). It has "
         f"{report['conversions']} conversion(s), and {total:,} MACs{shares and f': {shares}'}.",
+        f"It takes an estimated {report['estimated_ms'] or 0:.3g} ms, which `vx profile` refines.",
         *report["warnings"],
     ]
     if arguments.json:

@@ -12,7 +12,7 @@ from vx._core.recipe import Recipe
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, DataType
-from vx._data.fitting import PADDING, Fitting, place, resize
+from vx._data.fitting import PADDING, Fitting, Size, place, resize
 from vx._npu.predicates import real_range
 
 _PLAIN = Recipe(fit="stretch", bgr=False)
@@ -122,6 +122,16 @@ def check_scaling(recipe: Recipe) -> None:
 def picture_inputs(graph: Graph) -> list[Tensor]:
     metadata = metadata_of(graph)
     return [x for x in graph.inputs if is_image(x.spec) or metadata.recipe(x.name).camera]
+
+
+def working_size(graph: Graph) -> Size | None:
+    """The width and height at which a model of one picture works."""
+    if len(graph.inputs) != 1:
+        return None
+    (x,) = graph.inputs
+    if size := metadata_of(graph).recipe(x.name).size:
+        return size
+    return image_geometry(x.spec.array_shape)[1::-1] if is_image(x.spec) else None
 
 
 def is_image(spec: TensorSpec) -> bool:

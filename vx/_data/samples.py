@@ -15,6 +15,7 @@ from vx._core.errors import Error, GraphError, blame
 from vx._core.files import PathLike
 from vx._core.graph import Graph, initial_state
 from vx._core.recipe import Recipe
+from vx._core.tensor import Tensor
 from vx._core.types import Array
 from vx._data.dataset import files_in
 from vx._data.inputs import in_order, open_array, read_archive, read_input, stored_array
@@ -158,3 +159,9 @@ def _doubts(names: Sequence[str], samples: Sequence[Sample]) -> Iterator[str]:
             )
     if len(samples) > 1 and all(all(map(np.array_equal, s, samples[0])) for s in samples[1:]):
         yield "All samples are the same, so the check says little; give varied ones."
+
+
+def reencoded(stored: Array, old: Tensor, new: Tensor) -> Array:
+    """The values of the input `old`, as `new` stores them."""
+    is_same = (old.datatype, old.quantization) == (new.datatype, new.quantization)
+    return stored if is_same else new.spec.quantize(old.spec.dequantize(stored))

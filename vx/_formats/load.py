@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from vx._context import Context
@@ -73,7 +74,9 @@ def _load(
         saved = read_description(data)
         context = saved_context(saved, context) if saved else context
         graph = convert(cut_subgraph(read_model(data, signature), cut), context, input_shapes, cut)
-        return with_metadata(graph, read_metadata(saved) if saved else from_archive(data))
+        # Other tools append their labels, also to a file of ours.
+        appended = {name: value for name, value in vars(from_archive(data)).items() if value}
+        return with_metadata(graph, replace(read_metadata(saved or {}), **appended))
     _refuse_signature(signature)
     if is_vx(data):
         if input_shapes:

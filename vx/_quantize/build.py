@@ -1,7 +1,7 @@
 """Build the quantized graph from the float model, a node at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from vx._core.operation import HostOp, Operation
 from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor, computed
 from vx._core.traits import Trait
-from vx._core.types import Array, TensorAttribute
+from vx._core.types import Array, DataType, TensorAttribute
 from vx._data.preprocessing import is_image
 from vx._npu.predicates import real_range
 from vx._quantize.encodings import FLOATS, Encodings
@@ -38,6 +38,8 @@ class Problem:
     """Where it runs."""
     context: Context
     """Where the result will."""
+    drafts: dict[tuple[OpNode, DataType], Constant] = field(default_factory=dict)
+    """The rounded kernels, which a search for types needs again and again."""
 
     @property
     def simulator(self) -> Context:
@@ -71,7 +73,10 @@ class Builder:
             self._add(node)
 
     def _weights(self, layer: OpNode, x: Tensor) -> Sequence[Constant]:
-        return [draft_layer(layer, x.spec)]
+        drafts, key = self._problem.drafts, (layer, x.datatype)
+        if key not in drafts:
+            drafts[key] = draft_layer(layer, x.spec)
+        return [drafts[key]]
 
     def _add_inputs(self) -> None:
         problem = self._problem

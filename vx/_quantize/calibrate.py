@@ -18,6 +18,9 @@ from vx._passes.simplify.fold_affine import channel_axis
 from vx._quantize.execute import Batches, walk
 from vx._quantize.ranges import Histogram
 
+MASKED = -1000
+"""A logit below this has been masked."""
+
 
 class Channels(NamedTuple):
     peaks: Array
@@ -38,7 +41,9 @@ class Calibration:
     histograms: dict[Tensor, Histogram] = field(default_factory=dict)
     """For each float tensor that is not constant."""
     channels: dict[Tensor, Channels] = field(default_factory=dict)
-    """For each layer's output, and each convolution's input."""
+    """For the output of each layer and layer norm, and each convolution's input."""
+    least_peaks: dict[Tensor, float] = field(default_factory=dict)
+    """For each Softmax's input, the lowest of its rows' greatest values."""
     dead: list[OpNode] = field(default_factory=list)
     """The layers and activations that make zeros of inputs that are not."""
 
@@ -83,6 +88,11 @@ def _record_layer(node: OpNode, live: Batches, found: Calibration) -> None:
         found.channels[y] = _measure_channels(live[y], channel_axis(node))
     if isinstance(node.op, ops.Conv2d | ops.GroupedConv2d) and node.input(0) in live:
         found.channels[node.input(0)] = _measure_channels(live[node.input(0)], 2)
+    if isinstance(node.op, ops.LayerNormalization):
+        found.channels[y] = _measure_channels(live[y], node.params["axis"])
+    if isinstance(node.op, ops.Softmax) and node.input(0) in live:
+        peaks = live[node.input(0)].max(~node.params["axis"])
+        found.least_peaks[node.input(0)] = float(peaks.min(initial=np.inf, where=peaks > MASKED))
     if (is_layer or node.clamp_bounds) and found.histograms[y].range == (0, 0):
         source = found.histograms.get(node.input(0))
         if source and source.range != (0, 0):

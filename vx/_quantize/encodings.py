@@ -32,6 +32,7 @@ FLOATS = {
     Precision.FLOAT16: TensorSpec(DataType.FLOAT16),
     Precision.FLOAT32: TensorSpec(DataType.FLOAT32),
 }
+_HEADROOM = 1.25  # which 16 bits can spare, for values that no sample had
 
 
 @dataclass
@@ -51,7 +52,9 @@ class Encodings:
         calibration: Calibration,
         precisions: Mapping[OpNode | Tensor, Precision],
         byte: DataType,
+        ranges: Mapping[Tensor, Range],
     ) -> None:
+        """`ranges` are a user's, for 8 bits."""
         self._ir, self._histograms = ir, calibration.histograms
         self.precisions, self.byte = precisions, byte
         self._leaders: dict[Tensor, Tensor] = {}
@@ -60,22 +63,24 @@ class Encodings:
         for node in ir.nodes:
             for x in self._tied_inputs(node):
                 for y in computed(node.outputs):
-                    self._leaders[self._leader(x)] = self._leader(y)
+                    self._leaders[self.leader(x)] = self.leader(y)
         self._record_uses()
+        self._given = {self.leader(x): span for x, span in ranges.items()}
 
     def precision_of(self, x: Tensor) -> Precision:
-        return self.precisions[self._ir.producer(x) or x]
+        return self.precisions[x]
 
     def of(self, x: Tensor, precision: Precision | None = None) -> TensorSpec:
         """The encoding of a computed tensor as it is written, or in another `precision`."""
         if not x.datatype.is_float:
             return TensorSpec(x.datatype)
-        key = self._leader(x), precision or self.precision_of(x)
+        key = self.leader(x), precision or self.precision_of(x)
         if key not in self._chosen:
             self._chosen[key] = FLOATS.get(key[1]) or self._choose(*key)
         return self._chosen[key]
 
-    def _leader(self, x: Tensor) -> Tensor:
+    def leader(self, x: Tensor) -> Tensor:
+        """The tensor that stands for all those with its encoding."""
         while (leader := self._leaders.get(x, x)) is not x:
             self._leaders[x] = self._leaders.get(leader, leader)
             x = leader
@@ -91,7 +96,7 @@ class Encodings:
         ir, head = self._ir, set(head_of(self._ir))
         interface = ir.interface
         for x, histogram in self._histograms.items():
-            group, producer = self._groups[self._leader(x)], ir.producer(x)
+            group, producer = self._groups[self.leader(x)], ir.producer(x)
             if not (producer and self._tied_inputs(producer)) or _pads_with_a_value(producer):
                 group.writers.add(producer)
             if x in interface:
@@ -111,7 +116,9 @@ class Encodings:
                 "they are scaled, or pin the layers around it to float32"
             )
         if precision is Precision.INT16:
-            return fixed_point(*whole)
+            return fixed_point(*(_HEADROOM * end for end in whole))
+        if leader in self._given:
+            return asymmetric(self.byte, *self._given[leader])
         # Samples need not hold a confident detection, and TFLite's kernels take no other scales.
         fixed = {writer and writer.op.fixed_range for writer in group.writers}
         if len(fixed) == 1 and (ends := fixed.pop()):

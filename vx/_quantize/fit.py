@@ -9,6 +9,7 @@ layer's results lie far below zero, and to match their mean would lower the few 
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,9 +34,14 @@ _LEAST_SCALE = 1e-9
 _GREATEST_BIAS = 2**29  # steps
 
 
-def fit_layer(
-    layer: OpNode, stored: Array, encoding: TensorSpec, wanted: Array
-) -> tuple[Constant, Constant]:
+class Fitted(NamedTuple):
+    kernel: Constant
+    bias: Constant
+    noise: Array
+    """The deviation that rounding the kernel adds to each channel of the result."""
+
+
+def fit_layer(layer: OpNode, stored: Array, encoding: TensorSpec, wanted: Array) -> Fitted:
     """The kernel and the bias that best turn the batch `stored` into `wanted`."""
     ir, kernel = layer.ir, layer.input(1)
     channels = layer.output.shape[channel_axis(layer)]
@@ -59,14 +65,20 @@ def fit_layer(
     least_scales = np.maximum(np.abs(bias) / encoding.scale / _GREATEST_BIAS, _LEAST_SCALE)
     grid, spec = _choose_grid(rounder, weights, encoding.datatype, axis, least_scales)
     rounded = rounder.round(grid)
+    errors = weights - rounded
     if moments:
-        bias = bias + _mean_result(weights - rounded, moments)
+        bias = bias + _mean_result(errors, moments)
+        variances = (errors @ moments.xx * errors).sum(2)
+    else:
+        variances = np.square(errors).sum(2) * encoding.dequantize(stored[0]).var()
+        variances /= channels / variances.size
     steps = np.rint(rounded / grid.scale) + spec.zero_point
     spec = replace(spec, shape=kernel.shape)
     steps_of_bias = bias_spec(encoding, spec, channels)
-    return (
+    return Fitted(
         (spec, steps.astype(spec.dtype).reshape(spec.array_shape)),
         (steps_of_bias, steps_of_bias.quantize(bias)),
+        np.sqrt(variances.ravel().clip(0)).astype(np.float32),
     )
 
 

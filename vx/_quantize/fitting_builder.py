@@ -7,6 +7,7 @@ import numpy as np
 from vx._core.ir import OpNode
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor, computed
+from vx._core.types import Array
 from vx._quantize.build import Builder, Problem
 from vx._quantize.encodings import Encodings
 from vx._quantize.execute import Batches, Isolated, count_of, last_uses, walk
@@ -25,6 +26,7 @@ class FittingBuilder(Builder):
         self._floats: Batches = {}
         self._held: dict[OpNode | None, Batches] = {}
         """The inputs of each layer that will run again, together with a sum."""
+        self.weight_noise: dict[OpNode, Array] = {}
         self.live: Batches = {}
         """The new graph's tensors on the samples. At the end, its outputs are left."""
 
@@ -48,7 +50,10 @@ class FittingBuilder(Builder):
             self._advance()
 
     def _weights(self, layer: OpNode, x: Tensor) -> Sequence[Constant]:
-        return fit_layer(layer, self.live[x], x.spec, self._floats[layer.output])
+        kernel, bias, self.weight_noise[layer] = fit_layer(
+            layer, self.live[x], x.spec, self._floats[layer.output]
+        )
+        return kernel, bias
 
     def _in_encoding(self, x: Tensor, encoding: TensorSpec, layer: str) -> Tensor:
         version = super()._in_encoding(x, encoding, layer)

@@ -1,9 +1,11 @@
-"""Choose the type in which each node of the float model computes."""
+"""Choose the type in which each node reads its operands, and each tensor is written."""
 
 import difflib
 import enum
+from collections import defaultdict
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from typing import TypeAlias
 
 from vx._core.errors import UnsupportedError
 from vx._core.ir import IR, OpNode
@@ -12,7 +14,7 @@ from vx._core.tensor import Tensor, computed
 from vx._core.traits import Trait
 from vx._npu.work import count_macs
 from vx._quantize.calibrate import Calibration
-from vx._quantize.traits import commutes_with_saturation, head_of, shares_encoding
+from vx._quantize.traits import adds_to_logits, commutes_with_saturation, head_of, shares_encoding
 
 
 class Precision(enum.IntEnum):
@@ -22,7 +24,11 @@ class Precision(enum.IntEnum):
     FLOAT32 = enum.auto()
 
 
-_BY_NAME = {
+Reader: TypeAlias = OpNode | Tensor
+"""The far end of an edge: a node, or for a result that leaves the graph, that tensor."""
+Precisions: TypeAlias = dict[OpNode | Tensor, Precision]
+
+BY_NAME = {
     "uint8": Precision.BYTE,
     "int8": Precision.BYTE,
     "int16": Precision.INT16,
@@ -43,39 +49,79 @@ def has_8_bit_form(node: OpNode) -> bool:
     return node.has(Trait.PRODUCT | Trait.SUITS_8_BITS) or shares_encoding(node)
 
 
-def assign(ir: IR, chosen: Mapping[OpNode, Precision]) -> dict[OpNode | Tensor, Precision]:
-    """The precision of every node and float input. Those not `chosen` get 8 bits where they can.
+def assign(
+    ir: IR, pinned: Mapping[OpNode, Precision], raised: Mapping[Reader, Precision]
+) -> Precisions:
+    """The precision in which each node reads, and that in which each tensor is written.
 
-    A move keeps the widest type of its inputs, and float32 lasts until the next product, so that
-    no conversion is made only to be undone.
+    A `pinned` node does both in its type. A `raised` reader gets its operands in its type, and has
+    them written so: a layer may read 8 bits and write 16. The rest get 8 bits where they can.
     """
-    found: dict[OpNode | Tensor, Precision] = {
-        x: _input_precision(ir, x, chosen) for x in ir.interface if not ir.producer(x)
+    wanted = _wanted(ir, pinned, raised)
+    found: Precisions = {
+        x: max(wanted[x], _input_precision(ir, x, pinned))
+        for x in ir.interface
+        if not ir.producer(x)
     }
     for node in ir.nodes:
-        floats = [x for x in computed(node.inputs) if x.datatype.is_float]
-        widest = max((found[ir.producer(x) or x] for x in floats), default=Precision.BYTE)
-        if node in chosen:
-            found[node] = chosen[node]
-        elif isinstance(node.op, HostOp) or not has_8_bit_form(node):
-            found[node] = Precision.FLOAT32
-        elif shares_encoding(node) or not node.output.datatype.is_float:
+        widest = max(wanted[y] for y in node.outputs)
+        if node in pinned:
+            found[node] = widest = pinned[node]
+        elif widest is Precision.FLOAT32 or _stays_in_float(node, found):
+            found[node] = widest = Precision.FLOAT32
+        elif shares_encoding(node):
             found[node] = widest
+        elif not node.output.datatype.is_float:
+            found[node] = max((found[x] for x in _floats(node)), default=widest)
         else:
-            stays = widest is Precision.FLOAT32 and not node.has(Trait.PRODUCT)
-            found[node] = Precision.FLOAT32 if stays else Precision.BYTE
+            found[node] = raised.get(node, Precision.BYTE)
+            widest = Precision.FLOAT32 if found[node] is Precision.FLOAT32 else widest
+        found |= dict.fromkeys(node.outputs, widest)
     return found
 
 
-def _input_precision(ir: IR, x: Tensor, chosen: Mapping[OpNode, Precision]) -> Precision:
+def _floats(node: OpNode) -> list[Tensor]:
+    return [x for x in computed(node.inputs) if x.datatype.is_float]
+
+
+def _wanted(
+    ir: IR, pinned: Mapping[OpNode, Precision], raised: Mapping[Reader, Precision]
+) -> dict[Tensor, Precision]:
+    """The widest precision in which each tensor is read. A move passes its readers' on."""
+    wanted = defaultdict(
+        lambda: Precision.BYTE, {y: raised[y] for y in ir.interface if y in raised}
+    )
+    for node in reversed(ir.nodes):
+        if node in pinned:
+            needs = Precision.INT16 if pinned[node] is Precision.INT16 else Precision.BYTE
+        elif shares_encoding(node):
+            needs = max(wanted[y] for y in node.outputs)
+        else:
+            needs = Precision.BYTE
+        for x in _floats(node):
+            wanted[x] = max(wanted[x], needs, raised.get(node, Precision.BYTE))
+    return wanted
+
+
+def _stays_in_float(node: OpNode, found: Precisions) -> bool:
+    """Float32 lasts until the next product, so that no conversion is made only to be undone."""
+    if isinstance(node.op, HostOp) or not has_8_bit_form(node):
+        return True
+    are_floats = [found[x] is Precision.FLOAT32 for x in _floats(node)]
+    if adds_to_logits(node):  # a mask, which all the layers share
+        return all(are_floats)
+    return any(are_floats) and not node.has(Trait.PRODUCT)
+
+
+def _input_precision(ir: IR, x: Tensor, pinned: Mapping[OpNode, Precision]) -> Precision:
     """The widest that a reader needs. State stays in float32, so that no error builds up in it."""
     if x not in ir.inputs:
         return Precision.FLOAT32
     needs, pending = [Precision.BYTE], [x]
     while pending:
         for node in ir.consumers(pending.pop()):
-            if node in chosen or not has_8_bit_form(node):
-                needs.append(chosen.get(node, Precision.FLOAT32))
+            if node in pinned or not has_8_bit_form(node):
+                needs.append(pinned.get(node, Precision.FLOAT32))
             elif shares_encoding(node):
                 pending += node.outputs
     return max(needs)
@@ -123,9 +169,9 @@ def resolve_pins(ir: IR, types: Mapping[str, str]) -> dict[OpNode, Precision]:
     names = {node: (node.origin.layer, *(y.name for y in node.outputs)) for node in ir.nodes}
     pins: dict[OpNode, Precision] = {}
     for pattern, datatype in types.items():
-        if datatype not in _BY_NAME:
+        if datatype not in BY_NAME:
             raise UnsupportedError(
-                f"{pattern!r} is pinned to {datatype!r}; use one of {', '.join(_BY_NAME)}"
+                f"{pattern!r} is pinned to {datatype!r}; use one of {', '.join(BY_NAME)}"
             )
         nodes = [node for node, own in names.items() if pattern in own] or [
             node for node, own in names.items() if any(fnmatchcase(name, pattern) for name in own)
@@ -136,5 +182,5 @@ def resolve_pins(ir: IR, types: Mapping[str, str]) -> dict[OpNode, Precision]:
             raise UnsupportedError(
                 f"no layer is named {pattern!r}; use a name from the report, such as {nearest}"
             )
-        pins |= dict.fromkeys(nodes, _BY_NAME[datatype])
+        pins |= dict.fromkeys(nodes, BY_NAME[datatype])
     return pins

@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from vx import ops
+from vx._analysis.estimate import rough_milliseconds
 from vx._analysis.fidelity.verdict import Fidelity
-from vx._core.graph import Graph
+from vx._backend import options_of
 from vx._core.ir import IR, OpNode
 from vx._core.operation import HostOp
 from vx._npu.work import count_macs
-from vx._quantize.build import Problem
-from vx._quantize.calibrate import Calibration
+from vx._passes.pipeline import lower
 from vx._quantize.execute import count_of
+from vx._quantize.plan import Plan, describe_plan
 from vx._quantize.precision import has_8_bit_form
+from vx._quantize.search import Result, Search
 
 _MOST_NAMED = 3
-_INT16_WORK = 4  # the core multiplies 16 bits by 16 as four products of 8 by 8
 
 
 class Input(TypedDict):
@@ -26,6 +27,13 @@ class Input(TypedDict):
     zero_point: int
 
 
+class Reason(TypedDict):
+    layer: str
+    type: str
+    noise_share: float | None
+    """Its part of all the error in 8 bits. A plan that a user gave has none."""
+
+
 class Report(Fidelity):
     fitted_samples: int
     inputs: list[Input]
@@ -33,18 +41,15 @@ class Report(Fidelity):
     """By the type in which they are done."""
     conversions: int
     raised: list[str]
-    """The layers that were raised to meet the goal."""
+    """The layers and outputs that get more than 8 bits to meet the goal."""
+    reasons: list[Reason]
+    estimated_ms: float | None
+    plan: Plan
     warnings: list[str]
 
 
-def make_report(
-    graph: Graph,
-    fidelity: Fidelity,
-    problem: Problem,
-    calibration: Calibration,
-    protected: Mapping[OpNode, str],
-    raised: Sequence[OpNode],
-) -> Report:
+def make_report(search: Search, result: Result, protected: Mapping[OpNode, str]) -> Report:
+    problem, graph, fidelity = search.problem, result.graph, result.fidelity
     nodes = IR.from_graph(graph)[0].nodes
     macs = Counter[str]()
     for node in nodes:
@@ -60,8 +65,12 @@ def make_report(
             f"With no useful 8-bit form, {_list(unfit)} stays in float32 on the shader cores, as "
             "do the ops from there to the next layer."
         )
+    raised = _describe_raised(search, result)
     if raised:
-        notes.append(_describe_cost(raised, macs))
+        notes.append(
+            f"{len(raised)} layer(s) or output(s) get more than 8 bits, since rounding there cost "
+            f"the most accuracy for the time: {_list([each['layer'] for each in raised])}."
+        )
     if inexact := [claim.layer for claim in graph.exactness() if claim.status != "exact"]:
         notes.append(
             f"For {_list(list(dict.fromkeys(inexact)))}, the simulator is not known to give the "
@@ -79,11 +88,14 @@ def make_report(
         ],
         "macs": dict(macs),
         "conversions": sum(isinstance(node.op, ops.DataConvert) for node in nodes),
-        "raised": list(dict.fromkeys(node.origin.layer for node in raised)),
+        "raised": list(dict.fromkeys(each["layer"] for each in raised)),
+        "reasons": raised,
+        "estimated_ms": rough_milliseconds(lower(graph).program, options_of(graph).target),
+        "plan": describe_plan(problem.model, result.encodings, result.raised),
         "warnings": [
             f"{node.origin} is dead: it gives only zeros on these samples, so its range is a "
             "guess. Check that they are typical, and scaled as the model expects."
-            for node in calibration.dead
+            for node in search.calibration.dead
         ],
     }
 
@@ -93,17 +105,17 @@ def _stays_in_float(node: OpNode) -> bool:
     return reads_floats and not has_8_bit_form(node) and not isinstance(node.op, HostOp)
 
 
-def _describe_cost(raised: Sequence[OpNode], macs: Counter[str]) -> str:
-    share = sum(map(count_macs, raised)) / max(macs.total(), 1)
-    cost = (
-        f"The convolution core has about {1 + (_INT16_WORK - 1) * share:.2f} times the work"
-        if not macs["float16"]
-        else "Those in float16 leave the convolution core"
-    )
-    return (
-        f"For the goal, {len(raised)} op(s) with {share:.1%} of the MACs are raised to 16 bits. "
-        f"{cost}; `vx profile` gives the time."
-    )
+def _describe_raised(search: Search, result: Result) -> list[Reason]:
+    edges = search.sensitivities
+    total = sum(edge.severity for edge in edges.values())
+    return [
+        Reason(
+            layer=reader.origin.layer if isinstance(reader, OpNode) else f"output {reader.name}",
+            type=precision.name.lower(),
+            noise_share=edges[reader].severity / total if total else None,
+        )
+        for reader, precision in result.raised.items()
+    ]
 
 
 def _list(layers: Sequence[object]) -> str:

@@ -1,83 +1,177 @@
-"""Choose which layers to raise above 8 bits, so that the outputs meet a goal."""
+"""Measure how much of the outputs' error the rounding on each edge causes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from vx._analysis.fidelity.layer_errors import energy
 from vx._analysis.fidelity.output_parts import find_parts, judged_tensors
-from vx._core.ir import OpNode
-from vx._core.operation import HostOp
+from vx._analysis.fidelity.tasks import Loss, Measure, token_mask
+from vx._core.ir import IR, OpNode
+from vx._core.limits import GIB
+from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor, computed
 from vx._core.types import Array
 from vx._npu.work import count_macs
+from vx._passes.simplify.fold_affine import channel_axis
 from vx._quantize.build import Problem
-from vx._quantize.execute import Batches, Isolated, count_of
+from vx._quantize.encodings import Encodings
+from vx._quantize.execute import Batches, Isolated, count_of, last_uses, walk
+from vx._quantize.precision import Precision, Reader
+from vx._quantize.traits import shares_encoding
 
-_SAMPLES = 4
-_MACS_A_VALUE = 16  # what it costs to move or convert one, roughly
-
-
-def measure_sensitivity(
-    problem: Problem, counterparts: Mapping[OpNode, OpNode], advance: Callable[[], object]
-) -> dict[OpNode, float]:
-    """For each node of `counterparts`, the outputs' relative noise when it alone is quantized."""
-    model, simulator = problem.model, problem.simulator
-    step = max(count_of(problem.feeds) // _SAMPLES, 1)
-    exact = {x: batch[::step][:_SAMPLES] for x, batch in problem.feeds.items()}
-    count = count_of(exact)
-    runners = {node: Isolated([node], problem.reference) for node in model.nodes}
-    for runner in runners.values():
-        exact |= runner(exact, count)
-    parts = [(y, mask) for y in judged_tensors(model) for mask in find_parts(y, model).values()]
-
-    noise = {}
-    for node, counterpart in counterparts.items():
-        pairs = zip(node.inputs, counterpart.inputs, strict=False)
-        inputs = {new: _encoded(exact[x], new) for x, new in pairs if x in exact}
-        results = Isolated([counterpart], simulator)(inputs, count)
-        pairs = zip(node.outputs, counterpart.outputs, strict=True)
-        changed: Batches = {y: _decoded(results[new], new) for y, new in pairs if new in results}
-        for later, runner in runners.items():
-            if not isinstance(later.op, HostOp) and not changed.keys().isdisjoint(later.inputs):
-                changed |= runner(exact | changed, count)
-        noise[node] = sum(
-            _relative_noise(changed[y][:, mask], exact[y][:, mask])
-            for y, mask in parts
-            if y in changed
-        )
-        advance()
-    return noise
+_FEWEST_SAMPLES, _MOST_SAMPLES = 2, 8
+_WORK = 3e12  # MACs, for all the runs together
+_MACS_A_VALUE = 100  # what the simulator spends on a value outside a product
+_MEMORY = GIB
+_GRAVE = 1
+"""An edge this severe is tried in int16 too."""
+_FAINT_SCORE = 1 / 32
 
 
-def choose_raised(noise: Mapping[OpNode, float], remaining: float) -> list[OpNode]:
-    """The cheapest nodes without whose noise only the share `remaining` of it is left."""
-    excess = (1 - remaining) * sum(noise.values())
-    chosen = []
-    for node in sorted(noise, key=lambda node: -noise[node] / _cost(node)):
-        if excess > 0:
-            chosen.append(node)
-            excess -= noise[node]
-    for node in sorted(chosen, key=_cost, reverse=True):  # the last pick may have overshot
-        if excess + noise[node] <= 0:
-            chosen.remove(node)
-            excess += noise[node]
-    return chosen
+class Sensitivity(NamedTuple):
+    severity: float
+    """The variance that the edge alone puts into the outputs, as a multiple of what passes."""
+    in_int16: float
+    """What is left of that in 16 bits, which only float32 removes."""
 
 
-def _cost(node: OpNode) -> int:
-    values = sum(x.spec.size for x in computed((*node.inputs, *node.outputs)))
-    return count_macs(node) + _MACS_A_VALUE * values
+@dataclass(frozen=True)
+class _Decibels(Measure):
+    task, phrase, power = "", "", 1
+
+    tensor: Tensor
+    mask: Array
+    goal: float
+
+    def tensors(self, ir: IR) -> list[Tensor]:
+        return [self.tensor]
+
+    def severity(self, loss: float) -> float:
+        return float(loss * 10 ** (self.goal / 10))
+
+    def loss(self, actual: Sequence[Array], expected: Sequence[Array], valid: Array | None) -> Loss:
+        wanted = np.nan_to_num(expected[0][self.mask].astype(np.float64), posinf=0, neginf=0)
+        return Loss(float(np.square(actual[0][self.mask] - wanted).sum()), energy(wanted))
 
 
-def _encoded(real: Array, like: Tensor) -> Array:
-    return like.spec.quantize(real) if real.dtype.kind == "f" else real
+def list_readers(ir: IR, encodings: Encodings) -> dict[Reader, list[Tensor]]:
+    """Each reader that gets values rounded to 8 bits, and those tensors."""
+    types, found = encodings.precisions, dict[Reader, list[Tensor]]()
+    for node in ir.nodes:
+        floats = [x for x in computed(node.inputs) if x.datatype.is_float]
+        rounded = [x for x in floats if Precision.BYTE in (types[x], types[node])]
+        if rounded and not (shares_encoding(node) and types[node] is Precision.BYTE):
+            found[node] = rounded
+    ends = (y for y in ir.interface if y.datatype.is_float and ir.producer(y))
+    return found | {y: [y] for y in ends if types[y] is Precision.BYTE}
 
 
-def _decoded(stored: Array, like: Tensor) -> Array:
-    return like.spec.dequantize(stored) if like.quantization else stored
+class Experiments:
+    """Runs the float model with one edge rounded at a time, on a few samples."""
+
+    def __init__(self, problem: Problem, measures: Sequence[Measure], goal: float) -> None:
+        self._model = model = problem.model
+        self._runners = {node: Isolated([node], problem.reference) for node in model.nodes}
+        self._dying = last_uses(model)
+        self._exact = _choose_samples(problem, measures)
+        self._count = count_of(self._exact)
+        for runner in self._runners.values():
+            self._exact |= runner(self._exact, self._count)
+        self._valid = [
+            token_mask([self._exact[x][n] for x in model.inputs]) for n in range(self._count)
+        ]
+        every = [*(each.continuous() for each in measures), *self._in_decibels(measures, goal)]
+        self._judged = [(measure, measure.tensors(model)) for measure in every]
+
+    def measure(
+        self,
+        readers: Mapping[Reader, Sequence[Tensor]],
+        encodings: Encodings,
+        weight_noise: Mapping[OpNode, Array],
+        advance: Callable[[], object],
+    ) -> dict[Reader, Sensitivity]:
+        found = {}
+        for reader, tensors in readers.items():
+            narrow, wide = (
+                {x: encodings.of(x, precision) for x in tensors}
+                for precision in (Precision.BYTE, Precision.INT16)
+            )
+            noise = weight_noise.get(reader) if isinstance(reader, OpNode) else None
+            severity = self._try(reader, narrow, noise)
+            left = self._try(reader, wide, None) if severity > _GRAVE else 0
+            found[reader] = Sensitivity(severity, min(left, severity))
+            advance()
+        return found
+
+    def _try(
+        self, reader: Reader, specs: Mapping[Tensor, TensorSpec], noise: Array | None
+    ) -> float:
+        exact, count = self._exact, self._count
+        changed = {x: spec.dequantize(spec.quantize(exact[x])) for x, spec in specs.items()}
+        if isinstance(reader, Tensor):
+            return self._severity(changed)
+        taps = {x for _, tensors in self._judged for x in tensors}
+        seen = {x: changed[x] for x in taps & changed.keys()}
+        changed = self._runners[reader](exact | changed, count)
+        if noise is not None:
+            y = changed[reader.output]
+            draws = np.random.default_rng(0).standard_normal(y.shape, np.float32)
+            y += draws * noise.reshape(-1, *[1] * channel_axis(reader))
+        for later, runner in self._runners.items():
+            if not changed.keys().isdisjoint(later.inputs):
+                changed |= runner(
+                    {x: changed.get(x, exact[x]) for x in computed(later.inputs)}, count
+                )
+                changed = {
+                    x: a for x, a in changed.items() if x in taps or x not in self._dying[later]
+                }
+        return self._severity(seen | changed)
+
+    def _severity(self, changed: Batches) -> float:
+        found = 0.0
+        for measure, tensors in self._judged:
+            if changed.keys().isdisjoint(tensors):
+                continue
+            losses = [
+                measure.loss(
+                    [changed.get(y, self._exact[y])[n] for y in tensors],
+                    [self._exact[y][n] for y in tensors],
+                    valid,
+                )
+                for n, valid in enumerate(self._valid)
+            ]
+            total, count = np.array(losses).sum(0)
+            loss = total / max(count, 1e-30)
+            found += measure.severity(loss if loss < 1 else 1)  # and so for NaN
+        return found
+
+    def _in_decibels(self, measures: Sequence[Measure], goal: float) -> list[Measure]:
+        """For the parts of the outputs that no task judges, and that are not silent."""
+        model = self._model
+        tasks = {model.outputs[place]: each for each in measures for place in each.outputs}
+        return [
+            _Decibels((), y, mask, goal)
+            for y in judged_tensors(model)
+            for made_by, mask in find_parts(y, model).items()
+            if not (y in tasks and tasks[y].replaces_decibels(made_by))
+            if made_by != "Sigmoid" or self._exact[y][:, mask].max() > _FAINT_SCORE
+        ]
 
 
-def _relative_noise(actual: Array, expected: Array) -> float:
-    noise = np.square(actual - expected.astype(np.float64)).sum()
-    ratio = noise / max(np.square(expected, dtype=np.float64).sum(), 1e-30)
-    return float(ratio) if ratio < 1 else 1.0
+def _choose_samples(problem: Problem, measures: Sequence[Measure]) -> Batches:
+    """As many as time and memory allow, and first those that hold the most to lose."""
+    model, total = problem.model, count_of(problem.feeds)
+    values = sum(y.spec.size for node in model.nodes for y in computed(node.outputs))
+    work = (sum(map(count_macs, model.nodes)) + _MACS_A_VALUE * values) * model.node_count / 4
+    most = min(_WORK / work, _MEMORY / (4 * values), _MOST_SAMPLES)
+    order = np.random.default_rng(0).permutation(total)
+    if sparse := [each for each in measures if each.is_sparse]:
+        *_, (_, live) = walk(model, problem.feeds, problem.reference)
+        results = [[live[y][n] for y in sparse[0].tensors(model)] for n in order]
+        counts = [sparse[0].loss(each, each, None).decisions for each in results]
+        order = order[np.argsort(np.negative(counts), kind="stable")]
+    chosen = order[: max(int(most), _FEWEST_SAMPLES)]
+    return {x: batch[chosen] for x, batch in problem.feeds.items()}

@@ -1,5 +1,6 @@
 """What follows for the quantizer from a node's traits and neighbours."""
 
+from vx import ops
 from vx._core.ir import IR, OpNode
 from vx._core.traits import Trait
 
@@ -30,3 +31,9 @@ def head_of(ir: IR) -> list[OpNode]:
         if all(reader in head and not reader.has(Trait.LAYER) for reader in readers):
             head[node] = None
     return list(reversed(head))
+
+
+def adds_to_logits(node: OpNode) -> bool:
+    """Whether it is a sum that only a Softmax reads, as that of attention's scores and a mask."""
+    readers = node.ir.consumers(node.output)
+    return isinstance(node.op, ops.Add) and [type(each.op) for each in readers] == [ops.Softmax]

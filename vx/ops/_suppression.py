@@ -22,7 +22,7 @@ def suppress(
     kept: list[int] = []
 
     def clashes(better: Array, worse: Array) -> Array:
-        clash: Array = _intersection_over_union(sides[:, better], sides[:, worse]) > limit
+        clash: Array = intersection_over_union(sides[:, better], sides[:, worse]) > limit
         return clash if classes is None else clash & (classes[better, None] == classes[worse])
 
     limit = np.float32(overlap)
@@ -45,7 +45,7 @@ def _survivors(clashes: Array) -> list[int]:
     return survivors
 
 
-def _intersection_over_union(a: Array, b: Array) -> Array:
+def intersection_over_union(a: Array, b: Array) -> Array:
     """Between each box of `a` (4, M) and each of `b` (4, N)."""
     a, b = a[:, :, None], b[:, None]
     with np.errstate(all="ignore"):  # an empty or infinite box overlaps nothing

@@ -16,14 +16,14 @@ from vx._core.files import PathLike
 from vx._core.graph import Graph
 from vx._core.recipe import Recipe
 from vx._core.types import Array
+from vx._data.families import Recognized, recognize
 from vx._data.fitting import Fitting, Size, place
 from vx._data.labels import choose_labels
 from vx._data.pictures import Picture, as_pixels
-from vx._data.preprocessing import Preprocessing
+from vx._data.preprocessing import Preprocessing, working_size
 from vx.ops._suppression import suppress
-from vx.vision._families import Recognized, recognize
 from vx.vision._front import add_front
-from vx.vision._recipes import preprocessing_of, working_size
+from vx.vision._recipes import preprocessing_of
 
 _MOST_DETECTIONS = 300
 _OVERLAPS = {"yolov5": 0.45, "yolox": 0.45, "ssd": 0.6}

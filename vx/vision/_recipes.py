@@ -9,16 +9,14 @@ from vx._core.errors import Error
 from vx._core.graph import Graph, metadata_of
 from vx._core.metadata import Metadata
 from vx._core.recipe import Recipe
-from vx._data.fitting import Size
+from vx._data.families import AmbiguousDetector, recognize
 from vx._data.labels import Labels, choose_labels, count_scores
 from vx._data.preprocessing import (
     Preprocessing,
     check_scaling,
-    image_geometry,
-    is_image,
     picture_inputs,
+    working_size,
 )
-from vx.vision._families import AmbiguousDetector, recognize
 
 _YOLO = Recipe((0.0,), (255.0,), "letterbox", False)
 _RECIPES = {
@@ -51,16 +49,6 @@ def find_family(graph: Graph) -> str | None:
         )
     except Error:
         return None
-
-
-def working_size(graph: Graph) -> Size | None:
-    """The width and height at which a model of one picture works."""
-    if len(graph.inputs) != 1:
-        return None
-    (x,) = graph.inputs
-    if size := metadata_of(graph).recipe(x.name).size:
-        return size
-    return image_geometry(x.spec.array_shape)[1::-1] if is_image(x.spec) else None
 
 
 def describe_feeding(

@@ -12,6 +12,7 @@ from vx._analysis.compare.implementations import (
     Comparison,
     compare_implementations,
 )
+from vx._analysis.fidelity.recognition import NothingDetected, find_measures
 from vx._analysis.fidelity.verdict import Fidelity, check_goal, measure_fidelity
 from vx._analysis.models import ModelOptions, open_graph, open_source
 from vx._backend import SIMULATOR
@@ -122,6 +123,10 @@ def compare(
             Recipe.of(mean, std, fit, bgr)
         )
         read, notes = read_samples(given, source, recipe, is_smooth=not saved.family)
-    report = measure_fidelity(graph, source, read, goal, progress)
+    try:
+        measures = find_measures(source, metadata_of(graph), read)
+    except NothingDetected as error:
+        measures, notes = [], [*notes, f"{str(error).capitalize()}."]
+    report = measure_fidelity(graph, source, read, goal, measures, progress)
     report["notes"] += notes
     return report

@@ -1,7 +1,7 @@
 """Hold each layer of a quantized model against the source's tensor that it stands for.
 
-Quantizers rename tensors, fuse layers and rescale channels, each in its own way. So the contents
-decide: a layer is held against the nearest tensor of its shape, with a gain for each channel.
+Where the tensors have kept their names, as vx's do, those decide. Other quantizers rename them, so
+there a layer is held against the nearest tensor of its shape. Each channel may have a gain.
 """
 
 import math
@@ -22,6 +22,7 @@ _MOST_SAMPLES = 16
 _CHANNELS, _PLACES = 64, 64  # that are read of a tensor, in each sample
 _FEWEST_FOR_A_GAIN = 32
 _GREATEST_GAIN = 32
+_MASKED = -1e9
 
 
 class LayerError(LayerName):
@@ -58,14 +59,19 @@ def _probe(value: Value, stored: Array) -> Array:
 def layer_errors(
     program: Program, ours: Probes, theirs: Probes, skipped: Collection[str]
 ) -> list[LayerError]:
-    by_shape = defaultdict(list)
-    for source, probes in theirs.joined().items():
-        by_shape[source.spec.shape].append(probes)
-    actual = ours.joined()
+    actual, expected = ours.joined(), theirs.joined()
+    has_names = len({x.name for x in actual} & {x.name for x in expected}) > len(actual) / 2
+
+    def key(value: Value) -> tuple[object, ...]:
+        return value.spec.shape, has_names and value.name
+
+    matches = defaultdict(list)
+    for source, probes in expected.items():
+        matches[key(source)].append(probes)
     rows: dict[str, LayerError] = {}
     for node in program.nodes:
         value, origin = node.outputs[0], node.origin
-        if value is None or value not in actual or value.spec.shape not in by_shape:
+        if value is None or value not in actual or key(value) not in matches:
             continue
         if origin.is_layout or value.name in skipped:
             continue
@@ -76,13 +82,17 @@ def layer_errors(
             "op": origin.op,
             "tensor": value.name,
             "type": value.spec.datatype.value,
-            "snr_db": max(_nearness(actual[value], other) for other in by_shape[value.spec.shape]),
+            "snr_db": max(_nearness(actual[value], other) for other in matches[key(value)]),
         }
     return list(rows.values())
 
 
 def _nearness(actual: Array, expected: Array) -> float:
-    actual = actual.astype(np.float64)
+    is_masked = expected < _MASKED
+    actual, expected = (
+        np.where(is_masked, 0, actual.astype(np.float64)),
+        np.where(is_masked, 0, expected),
+    )
     if len(actual) > 1 and actual.shape[1] >= _FEWEST_FOR_A_GAIN:
         gains = (actual * expected).sum(1) / np.maximum(np.square(actual).sum(1), 1e-30)
         actual *= gains.clip(1 / _GREATEST_GAIN, _GREATEST_GAIN)[:, None]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypedDict
 
 import numpy as np
@@ -16,18 +17,20 @@ from vx._analysis.fidelity.layer_errors import (
     layer_errors,
 )
 from vx._analysis.fidelity.output_parts import find_parts, judged_tensors
+from vx._analysis.fidelity.tally import Tally, TaskScore
+from vx._analysis.fidelity.tasks import Measure, token_mask
 from vx._analysis.fidelity.tracer import Tracer
 from vx._core.errors import GraphError, UnsupportedError
 from vx._core.graph import Graph, metadata_of
 from vx._core.ir import IR
 from vx._core.tensor import Tensor
 from vx._core.types import Array
-from vx._data.samples import Sample
+from vx._data.samples import Sample, reencoded
 from vx._passes.dequantize import as_graph, dequantized
 from vx._progress import progress_bar
 
 DEFAULT_GOAL = 10.0
-"""In dB. Below it, a classifier has lost some tenth of its answers."""
+"""In dB, for an output that has no task."""
 _SCORE_STEP = 1 / 128
 _SAME_INTEGERS = 0.9
 
@@ -44,6 +47,8 @@ class OutputError(TypedDict):
     same_top: float | None
     """For one vector, the share of samples with the same greatest entry. For integers, the share
     that is equal."""
+    task: str | None
+    """That which judges it in place of the decibels."""
     passed: bool
 
 
@@ -51,6 +56,8 @@ class Fidelity(TypedDict):
     target: str
     samples: int
     goal_db: float
+    task: str | None
+    tasks: list[TaskScore]
     outputs: list[OutputError]
     layers: list[LayerError]
     passed: bool
@@ -65,36 +72,56 @@ def check_goal(goal: float | None) -> None:
 
 
 def measure_fidelity(
-    model: Graph, source: Graph, samples: Sequence[Sample], goal: float | None, progress: bool
+    model: Graph,
+    source: Graph,
+    samples: Sequence[Sample],
+    goal: float | None,
+    measures: Sequence[Measure],
+    progress: bool,
 ) -> Fidelity:
-    """`samples` are as the source takes them."""
+    """`samples` are as the source takes them. A `goal` in dB overrules the `measures`."""
     sources = [source]
     if any(y.quantization for op in source.operations for y in op.outputs):
         sources.append(as_graph(dequantized(source)))
     ours, theirs = Tracer(model), [Tracer(graph) for graph in sources]
     parts = [_pair_outputs(model, graph, source) for graph in sources]
+    tallies = [[Tally(measure, ours, tracer) for tracer in theirs] for measure in measures]
     our_probes, their_probes = Probes(), Probes()
     with progress_bar(progress, len(samples), "sample", "check") as bar, np.errstate(all="ignore"):
         for sample in samples:
             for tracer in (ours, *theirs):
-                tracer.run(tuple(map(_reencoded, sample, source.inputs, tracer.graph.inputs)))
+                tracer.run(tuple(map(reencoded, sample, source.inputs, tracer.graph.inputs)))
                 (our_probes if tracer is ours else their_probes).add(tracer.values)
             for tracer, some in zip(theirs, parts, strict=True):
                 for part in some:
                     part.add(ours.real(part.ours), tracer.real(part.theirs))
+            for tally in chain(*tallies):
+                tally.add(token_mask(sample))
             bar.update()
-        goal = goal or DEFAULT_GOAL
-        outputs = [_row(goal, *same) for same in zip(*parts, strict=True)]
+        outputs = [_row(goal or DEFAULT_GOAL, *same) for same in zip(*parts, strict=True)]
+        best = [min(same, key=lambda tally: tally.loss) for same in tallies if same[0].has_counted]
+        tasks = [tally.score() for tally in best]
+        for tally, score in zip(best, tasks, strict=True) if goal is None else ():
+            for part, row in zip(parts[0], outputs, strict=True):
+                if row["output"] in score["outputs"] and tally.measure.replaces_decibels(
+                    part.made_by
+                ):
+                    row["task"], row["passed"] = (
+                        score["task"],
+                        score["passed"] and not part.is_ruined,
+                    )
         layers = layer_errors(
             ours.lowered.program, our_probes, their_probes, metadata_of(model).rearranged
         )
     return {
         "target": model.context.target,
         "samples": len(samples),
-        "goal_db": goal,
+        "goal_db": goal or DEFAULT_GOAL,
+        "task": measures[0].task if measures else None,
+        "tasks": tasks,
         "outputs": outputs,
         "layers": layers,
-        "passed": all(row["passed"] for row in outputs),
+        "passed": all(row["passed"] for row in (*outputs, *(() if goal else tasks))),
         "notes": [
             f"On these samples the source's scores in {part.theirs.name!r} stay near 0, so they "
             "say little; add some with something to find."
@@ -110,17 +137,39 @@ def best_db(row: OutputError) -> float:
     )
 
 
+def severity(report: Fidelity, has_goal: bool) -> float:
+    """The worst noise's variance, as a multiple of what passes."""
+    found = [] if has_goal else [score["severity"] for score in report["tasks"]]
+    for row in report["outputs"]:
+        by_decibels = 10 ** ((report["goal_db"] - best_db(row)) / 10)
+        if not row["task"] and (by_decibels <= 1 or not row["passed"]):
+            found.append(by_decibels)
+    return max([*found, float(not report["passed"])])
+
+
 def verdict(report: Fidelity) -> str:
+    chip, count = report["target"], report["samples"]
+    by_decibels = [row for row in report["outputs"] if not row["task"]]
     failed = [row for row in report["outputs"] if not row["passed"]]
-    worst = min(failed or report["outputs"], key=best_db)
+    remedy = (
+        "Check how the samples are scaled, or let `vx quantize` raise layers with --goal or --type."
+    )
+    score = max(report["tasks"], key=lambda score: score["severity"], default=None)
+    if score and report["passed"]:
+        return f"On {chip}, every output passes. It {score['text']}, on {count} sample(s)."
+    if score and not score["passed"] and not (failed and by_decibels == report["outputs"]):
+        return (
+            f"On {chip}, the result is too far from the source: it {score['text']}, on {count} "
+            f"sample(s), where {score['least']:.0%} passes. {remedy}"
+        )
+    worst = min(failed or by_decibels, key=best_db)
     name = repr(worst["output"]) + (f" (its {worst['part']} part)" if worst["part"] else "")
-    found = f"{best_db(worst):.1f} dB on {report['samples']} sample(s)"
+    found = f"{best_db(worst):.1f} dB on {count} sample(s)"
     if not failed:
-        return f"On {report['target']}, every output passes. The worst is {name}, with {found}."
+        return f"On {chip}, every output passes. The worst is {name}, with {found}."
     return (
-        f"On {report['target']}, the output {name} is too far from the source's: {found}, where "
-        f"{report['goal_db']:g} dB is the goal. Check how the samples are scaled, or let "
-        "`vx quantize` raise layers with --goal or --type."
+        f"On {chip}, the output {name} is too far from the source's: {found}, where "
+        f"{report['goal_db']:g} dB is the goal. {remedy}"
     )
 
 
@@ -157,6 +206,11 @@ class _Part:
         return self.made_by == "Sigmoid" and self.peak < 4 * _SCORE_STEP
 
     @property
+    def is_ruined(self) -> bool:
+        """Whether the error passes the signal. A task's measure sees nothing after the logits."""
+        return self.made_by != "Sigmoid" and self.noise > self.signal
+
+    @property
     def _is_integer(self) -> bool:
         return not (self.theirs.datatype.is_float or self.theirs.quantization)
 
@@ -174,6 +228,7 @@ class _Part:
             "dequantized_db": None,
             "largest": self.largest if math.isfinite(self.largest) else None,
             "same_top": same if is_vector or self._is_integer else None,
+            "task": None,
             "passed": passed,
         }
 
@@ -207,8 +262,3 @@ def _pair_outputs(model: Graph, other: Graph, source: Graph) -> list[_Part]:
         for ours, theirs, split in zip(*judged, strict=True)
         for made_by, mask in find_parts(copies[split], ir).items()
     ]
-
-
-def _reencoded(stored: Array, old: Tensor, new: Tensor) -> Array:
-    is_same = (old.datatype, old.quantization) == (new.datatype, new.quantization)
-    return stored if is_same else new.spec.quantize(old.spec.dequantize(stored))

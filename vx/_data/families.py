@@ -12,8 +12,8 @@ from vx._core.graph import Graph, metadata_of
 from vx._core.metadata import Metadata
 from vx._core.types import Array
 from vx._data.fitting import Size
-from vx.vision._heads import Coding, Columns, Head, Level, Levels, Postprocessed
-from vx.vision._outputs import Grid, Outputs, Rows, find_outputs
+from vx._data.head_outputs import Grid, Outputs, Rows, find_outputs
+from vx._data.heads import Coding, Columns, Head, Level, Levels, Postprocessed
 
 FAMILIES = ("yolov5", "yolov8", "yolo11", "yolo26", "yolox", "ssd")
 

@@ -7,8 +7,8 @@ from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.traits import Trait
 from vx._data.fitting import Size
+from vx._data.heads import Columns
 from vx._npu.predicates import real_range
-from vx.vision._heads import Columns
 
 _PROTOTYPE_STRIDE = 4
 _STRIDES = (4, 8, 16, 32, 64)

@@ -1,0 +1,108 @@
+"""The verdict in a task's terms, against what NumPy counts."""
+
+import numpy as np
+import pytest
+
+import vx
+from tests.vision import heads
+from vx import ops
+
+RANDOM = np.random.default_rng(0)
+KERNEL = np.float32(RANDOM.normal(0, 0.3, (100, 64)))
+NOISE = np.float32(RANDOM.normal(0, 0.3, KERNEL.shape))
+INPUTS = np.float32(RANDOM.normal(0, 1, (4000, 1, 64)))
+
+
+def dense(kernel, then=None):
+    graph = vx.Context().create_graph()
+    x = graph.create_tensor(vx.TensorSpec("float32", (64, 1), "input"))
+    y = ops.FullyConnected()(x, kernel)
+    graph.mark_output(then(y) if then else y)
+    return graph
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.03, 0.15, 0.3, 1, 10])
+def test_the_top_class_is_estimated_from_few_samples(noise):
+    spoilt = KERNEL + noise * NOISE
+    same = np.mean((INPUTS @ KERNEL.T).argmax(-1) == (INPUTS @ spoilt.T).argmax(-1))
+    source, model = dense(KERNEL, ops.Softmax()), dense(spoilt, ops.Softmax())
+    report = vx.compare(model, against=source, samples=INPUTS[:64])
+    (score,) = report["tasks"]
+    assert (report["task"], report["passed"]) == ("classification", same > 0.9)
+    assert abs(score["score"] - same) < 2 * score["error"]
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.3])
+def test_an_embedding_has_its_cosine(noise):
+    a, b = (INPUTS[:16, 0] @ kernel.T for kernel in (KERNEL, KERNEL + noise * NOISE))
+    cosine = np.mean((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
+    report = vx.compare(dense(KERNEL + noise * NOISE), against=dense(KERNEL), samples=INPUTS[:16])
+    assert (report["task"], report["passed"]) == ("embedding", cosine > 0.99)
+    assert report["tasks"][0]["score"] == pytest.approx(cosine)
+
+
+def test_padding_tokens_do_not_count():
+    def tokens(gains):
+        graph = vx.Context().create_graph()
+        x = graph.create_tensor(vx.TensorSpec("float32", (64, 4, 1), "input"))
+        graph.create_tensor(vx.TensorSpec("int32", (4, 1), "input"))
+        graph.mark_output(ops.Multiply()(x, np.float32(gains)[None, :, None]))
+        return graph
+
+    rows = INPUTS[:32].reshape(8, 1, 4, 64)
+    for mask, cosine in (([1, 1, 1, 0], 1), ([1, 1, 1, 1], 0.75)):
+        given = [(x, np.int32([mask])) for x in rows]
+        report = vx.compare(tokens([1, 1, 1, 0]), against=tokens([1] * 4), samples=given)
+        assert report["tasks"][0]["score"] == pytest.approx(cosine)
+
+
+def test_coordinates_and_few_samples_are_judged_in_decibels():
+    placed = dense(KERNEL, lambda y: ops.Add()(y, np.float32([100])))
+    assert vx.compare(placed, against=placed, samples=INPUTS[:16])["task"] is None
+    assert vx.compare(dense(KERNEL), against=dense(KERNEL), samples=INPUTS[:4])["task"] is None
+
+
+@pytest.mark.parametrize("shift", [0.01, 0.4])
+def test_a_map_is_judged_outside_its_background(shift):
+    def segmenter(threshold):
+        graph = vx.Context().create_graph()
+        x = graph.create_tensor(vx.TensorSpec("float32", (32, 32, 1, 1), "input"))
+        graph.mark_output(ops.Sigmoid()(ops.Sub()(x, np.float32([threshold]))))
+        return graph
+
+    maps = INPUTS[:160].reshape(10, 1, 1, 32, 32)
+    kept = (maps > 2 + shift).sum() / (maps > 2).sum()
+    report = vx.compare(segmenter(2 + shift), against=segmenter(2), samples=maps)
+    assert (report["task"], report["passed"]) == ("segmentation", kept > 0.9)
+    assert report["tasks"][0]["score"] == pytest.approx(kept)
+
+
+BLANKS = [np.zeros((heads.HEIGHT, heads.WIDTH, 3), np.uint8)] * 8
+
+
+def test_a_detector_that_changes_its_classes_fails():
+    source, swapped = heads.yolov8(), heads.yolov8()
+    swapped[:, 4:] = np.roll(swapped[:, 4:], 1, axis=1)
+    for outputs, passed in ((source, True), (swapped, False)):
+        report = vx.compare(heads.planted(outputs), against=heads.planted(source), samples=BLANKS)
+        assert (report["task"], report["passed"]) == ("detection", passed)
+        assert report["tasks"][0]["score"] == passed
+
+
+def test_samples_with_nothing_to_detect_are_an_error():
+    outputs = heads.yolov8()
+    outputs[:, 4:] *= 0.1
+    with pytest.raises(vx.Error, match="detects nothing in these 8 samples"):
+        vx.quantize(heads.planted(outputs), BLANKS)
+
+
+def test_a_ruined_layer_is_not_matched_with_a_likelier_one():
+    def chain(sign):
+        graph = vx.Context().create_graph()
+        x = graph.create_tensor(vx.TensorSpec("float32", (64, 1), "input"))
+        y = ops.Multiply(name="flip")(ops.Tanh()(x), np.float32([sign]))
+        graph.mark_output(ops.Abs()(y))
+        return graph
+
+    rows = vx.compare(chain(1), against=chain(-1), samples=INPUTS[:4])["layers"]
+    assert [row["layer"] for row in rows if row["snr_db"] < 0] == ["flip"]

@@ -1,0 +1,120 @@
+"""Tell what a model's outputs are for, from their structure and their values on the samples."""
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from vx import ops
+from vx._analysis.fidelity.tasks import (
+    BoxesKept,
+    Cosine,
+    Measure,
+    SamePixels,
+    SameTop,
+    as_rows,
+    classes_of,
+    logits_of,
+    unmoved,
+)
+from vx._core.errors import Error
+from vx._core.graph import Graph, metadata_of, with_metadata
+from vx._core.ir import IR
+from vx._core.metadata import Metadata
+from vx._core.tensor import Tensor
+from vx._core.traits import Trait
+from vx._core.types import Array
+from vx._data.families import recognize
+from vx._data.preprocessing import is_image, working_size
+from vx._data.samples import Sample, reencoded
+from vx._passes.dequantize import as_graph, dequantized
+
+_MOST_SAMPLES = 128
+_FEWEST_SAMPLES = 8
+_LONG_VECTOR = 64
+_CLOSE_CALLS = 0.4  # the share of the margins that tells how many are near zero
+_PEAKED = 1.3  # how much further a logit's top lies from its median than its bottom does
+_CENTRED = 0.2
+_LEAST_MAP = 256
+
+
+class NothingDetected(Error):
+    pass
+
+
+def find_measures(source: Graph, metadata: Metadata, samples: Sequence[Sample]) -> list[Measure]:
+    """One for each output that has a task, or one for all of a detector's."""
+    if len(samples) < _FEWEST_SAMPLES:
+        return []
+    floats, tapped, whole = (with_metadata(dequantized(source), metadata) for _ in range(3))
+    detection = _detection_measure(as_graph(whole))
+    if not detection:
+        tapped.set_outputs([logits_of(tapped, y) if _is_rows(y) else y for y in tapped.outputs])
+    with as_graph(tapped) as graph:
+        feeds = (map(reencoded, each, source.inputs, graph.inputs) for each in samples)
+        runs = (graph(*feed) for feed in feeds)
+        if not detection:
+            columns = zip(*islice(runs, _MOST_SAMPLES), strict=True)
+            found = (_output_measure(floats, *column) for column in enumerate(columns))
+            return list(filter(None, found))
+        if any(map(detection.finds, runs)):
+            return [detection]
+    raise NothingDetected(
+        f"the source detects nothing in these {len(samples)} samples, so they cannot show what it "
+        "loses; give some with objects to find, and check --mean, --std and --bgr"
+    )
+
+
+def _detection_measure(floats: Graph) -> BoxesKept | None:
+    try:
+        found = recognize(floats, working_size(floats), None, None, None)
+    except Error:
+        return None
+    return BoxesKept(tuple(range(len(floats.outputs))), found.head)
+
+
+def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | None:
+    y = ir.outputs[place]
+    if not y.datatype.is_float or not np.isfinite(values[0]).all():
+        return None
+    if not _is_rows(y):
+        return _map_measure(ir, place, values)
+    rows = np.concatenate([as_rows(each, None) for each in values])
+    low, middle, second, top = np.sort(rows)[:, [0, rows.shape[1] // 2, -2, -1]].T
+    maker, is_long = ir.producer(unmoved(ir, y)), rows.shape[1] >= _LONG_VECTOR
+    is_peaked = np.median(top - middle) > _PEAKED * np.median(middle - low)
+    if (
+        logits_of(ir, y) is not y
+        or len(metadata_of(ir).labels) == rows.shape[1]
+        or (is_long and is_peaked and maker and maker.has(Trait.LAYER))
+    ):
+        margins = np.sort(top - second)[: math.ceil(_CLOSE_CALLS * len(rows))]
+        return SameTop((place,), float(margins.mean())) if margins.any() else None
+    return Cosine((place,)) if is_long and abs(rows.mean()) < _CENTRED * rows.std() else None
+
+
+def _is_rows(y: Tensor) -> bool:
+    """Whether it is a vector, or one for each token."""
+    sizes = [size for size in y.shape if size > 1]
+    return len(sizes) == 1 or (len(sizes) == 2 and y.spec.rank <= 3 and y.shape[0] > 1)
+
+
+def _map_measure(ir: IR, place: int, values: Sequence[Array]) -> SamePixels | None:
+    """A map of classes has a picture's size, or a share of it, and is no picture itself."""
+    y, shape = ir.outputs[place], values[0].shape
+    if len(ir.outputs) > 1 or len(shape) != 4 or not is_image(ir.inputs[0].spec):
+        return None
+    axis = 1 if ir.inputs[0].spec.array_shape[1] <= 3 else 3
+    maker = ir.producer(unmoved(ir, y))
+    is_chance = maker and isinstance(maker.op, ops.Softmax | ops.Sigmoid)
+    has_classes = is_chance if shape[axis] in (1, 3) else _is_dense(ir, shape, axis)
+    if not has_classes or y.spec.size < _LEAST_MAP * shape[axis]:
+        return None
+    counts = np.bincount(np.concatenate([classes_of(each, axis).ravel() for each in values]))
+    return SamePixels((place,), axis, int(counts.argmax())) if counts.max() < counts.sum() else None
+
+
+def _is_dense(ir: IR, shape: Sequence[int], axis: int) -> bool:
+    """Whether it has the input's own height and width, as features and heat maps do not."""
+    return np.array_equal(np.delete(shape, axis), np.delete(ir.inputs[0].spec.array_shape, axis))
