@@ -106,3 +106,20 @@ def test_a_ruined_layer_is_not_matched_with_a_likelier_one():
 
     rows = vx.compare(chain(1), against=chain(-1), samples=INPUTS[:4])["layers"]
     assert [row["layer"] for row in rows if row["snr_db"] < 0] == ["flip"]
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+def test_a_table_of_anchors_is_judged_in_decibels(classes):
+    graph = vx.Context().create_graph()
+    x = graph.create_tensor(vx.TensorSpec("float32", (classes, 64, 1), "input"))
+    graph.mark_output(
+        ops.Softmax()(ops.Add()(x, np.float32([5, 0]))) if classes > 1 else ops.Neg()(x)
+    )
+    given = INPUTS[: 8 * classes].reshape(8, 1, 64, classes)
+    assert vx.compare(graph, against=graph, samples=given)["task"] is None
+
+
+def test_a_quantized_source_is_judged_by_its_task_too():
+    source = vx.quantize(dense(KERNEL, ops.Softmax()), INPUTS[:16], types={"*": "uint8"})
+    report = vx.compare(dense(KERNEL, ops.Softmax()), against=source, samples=INPUTS[:16])
+    assert [row["task"] for row in report["outputs"]] == ["classification"]

@@ -1,6 +1,7 @@
 """Types for each edge: what the default widens, the free remedies, and plans as data."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +90,7 @@ def test_a_spectrum_stays_wide_up_to_its_logarithm(tmp_path):
     assert decibels(run_real(graph, unseen), run_onnx(path, unseen)) > 15
 
 
-def attention(graph, gains):
+def attention(graph, gains, offset=0):
     """A layer norm, whose `gains` the layers undo, and masked attention. Returns it in NumPy."""
     random = np.random.default_rng(0)
     kernels = np.float32(random.normal(0, WIDTH**-0.5, (3, WIDTH, WIDTH)))
@@ -99,9 +100,10 @@ def attention(graph, gains):
     padding = ops.Sub()(np.ones(1, "f4"), ops.Cast()(valid, out=vx.TensorSpec("float32")))
     mask = ops.Multiply()(padding, np.float32([-3.4e38]))
     y = ops.LayerNormalization(0)(x, np.zeros(WIDTH, "f4"), np.float32(gains))
-    q, k, v = (ops.FullyConnected()(y, np.float32(kernel / gains)) for kernel in kernels)
+    biases = np.float32(offset * random.normal(0, 1, (3, WIDTH)) * [[0], [1], [1]])
+    q, k, v = map(partial(ops.FullyConnected(), y), np.float32(kernels / gains), biases)
     weights = ops.Softmax()(ops.Add()(ops.Matmul(transpose_b=True)(q, k), mask))
-    mixed = ops.FullyConnected()(ops.Matmul()(weights, v), kernels[1])
+    mixed = ops.FullyConnected()(ops.Matmul()(weights, v), kernels[1], -kernels[1] @ biases[2])
     graph.mark_output(mixed)
 
     def reference(x, valid):
@@ -122,10 +124,10 @@ def sentences(lengths, seed=0):
 
 
 @pytest.mark.parametrize("lengths", [range(3, TOKENS), [TOKENS]], ids=["padded", "full"])
-@pytest.mark.parametrize("outliers", [1, 25])
-def test_attention_needs_only_8_bits(graph, lengths, outliers):
-    """Neither the mask nor a few large channels stretch a range, even if no sample was padded."""
-    reference = attention(graph, np.where(np.arange(WIDTH) < 2, outliers, 1))
+@pytest.mark.parametrize(("outliers", "offset"), [(1, 0), (25, 0), (1, 30)])
+def test_attention_needs_only_8_bits(graph, lengths, outliers, offset):
+    """No mask, large channel or offset stretches a range, even if no sample was padded."""
+    reference = attention(graph, np.where(np.arange(WIDTH) < 2, outliers, 1), offset)
     quantized, report = vx.quantize_with_report(graph, sentences([*lengths] * (36 // len(lengths))))
     assert (report["task"], report["passed"], report["raised"]) == ("embedding", True, [])
     assert types_of(quantized, ops.Softmax) == [("uint8", "uint8")]

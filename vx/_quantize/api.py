@@ -35,6 +35,7 @@ from vx._passes.pipeline import CANONICALIZE, NORMALIZE, OPTIMIZE, Pass, run_pas
 from vx._progress import progress_bar
 from vx._quantize.build import Problem
 from vx._quantize.calibrate import Calibration, calibrate
+from vx._quantize.centre import centre_attention
 from vx._quantize.equalize import equalize
 from vx._quantize.execute import Batches, peak_elements
 from vx._quantize.idle_clips import drop_idle_clips
@@ -54,7 +55,7 @@ _MOST_HELD_OUT = 64
 _MEMORY = GIB
 _BYTES_A_VALUE = 5  # in float32 and in 8 bits
 _FEWEST_SAMPLES = 4
-_RESCALINGS = (("equalize", equalize), ("smooth", smooth))
+_RESCALINGS = (("equalize", equalize), ("smooth", smooth), ("centre-attention", centre_attention))
 
 
 class _Options(TypedDict, total=False):

@@ -28,12 +28,13 @@ class Channels(NamedTuple):
     runners_up: Array
     """The same, without the sample that has it."""
     variances: Array
+    means: Array
     size: int
     """How many values each has had."""
 
     def divided(self, factors: Array) -> "Channels":
         sizes = self.peaks / factors, self.runners_up / factors, self.variances / factors**2
-        return Channels(*sizes, self.size)
+        return Channels(*sizes, self.means / factors, self.size)
 
 
 @dataclass
@@ -79,7 +80,7 @@ def _measure_channels(batch: Array, axis: int) -> Channels:
     count = lines.size // lines.shape[1]
     squares = np.einsum("ncs,ncs->nc", lines, lines).sum(0, np.float64) / count
     means = lines.sum(2).sum(0, np.float64) / count
-    return Channels(highest[-1], highest[0], np.maximum(squares - means**2, 0), count)
+    return Channels(highest[-1], highest[0], np.maximum(squares - means**2, 0), means, count)
 
 
 def _record_layer(node: OpNode, live: Batches, found: Calibration) -> None:

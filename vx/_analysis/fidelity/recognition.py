@@ -35,6 +35,7 @@ _FEWEST_SAMPLES = 8
 _LONG_VECTOR = 64
 _CLOSE_CALLS = 0.4  # the share of the margins that tells how many are near zero
 _PEAKED = 1.3  # how much further a logit's top lies from its median than its bottom does
+_BACKGROUND = 0.9
 _CENTRED = 0.2
 _LEAST_MAP = 256
 
@@ -89,6 +90,8 @@ def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | No
         or len(metadata_of(ir).labels) == rows.shape[1]
         or (is_long and is_peaked and maker and maker.has(Trait.LAYER))
     ):
+        if len(rows) > len(values) and np.bincount(rows.argmax(1)).max() > _BACKGROUND * len(rows):
+            return None  # anchors, whose background would hide the rest
         margins = np.sort(top - second)[: math.ceil(_CLOSE_CALLS * len(rows))]
         return SameTop((place,), float(margins.mean())) if margins.any() else None
     return Cosine((place,)) if is_long and abs(rows.mean()) < _CENTRED * rows.std() else None
@@ -97,7 +100,9 @@ def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | No
 def _is_rows(y: Tensor) -> bool:
     """Whether it is a vector, or one for each token."""
     sizes = [size for size in y.shape if size > 1]
-    return len(sizes) == 1 or (len(sizes) == 2 and y.spec.rank <= 3 and y.shape[0] > 1)
+    if y.spec.rank > 3:  # a pooled map
+        return len(sizes) == 1
+    return y.shape[0] > 1 and len(sizes) <= 2
 
 
 def _map_measure(ir: IR, place: int, values: Sequence[Array]) -> SamePixels | None:

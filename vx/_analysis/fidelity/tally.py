@@ -6,6 +6,7 @@ import numpy as np
 
 from vx._analysis.fidelity.tasks import Loss, Measure
 from vx._analysis.fidelity.tracer import Tracer
+from vx._core.graph import Graph
 from vx._core.ir import IR
 from vx._core.tensor import Tensor
 from vx._core.types import Array
@@ -32,7 +33,6 @@ class Tally:
     def __init__(self, measure: Measure, ours: Tracer, theirs: Tracer) -> None:
         self.measure, self._losses = measure, list[Loss]()
         self._sides = [(tracer, _judged(measure, tracer)) for tracer in (ours, theirs)]
-        self._names = [theirs.graph.outputs[place].name for place in measure.outputs]
 
     def add(self, valid: Array | None) -> None:
         """From the tracers' latest run."""
@@ -50,7 +50,7 @@ class Tally:
         total, count = np.array(self._losses).sum(0)
         return float(total / max(count, 1e-30))
 
-    def score(self) -> TaskScore:
+    def score(self, source: Graph) -> TaskScore:
         measure, loss = self.measure, self.loss
         totals, counts = np.array(self._losses).T
         spread = np.square(totals - loss * counts).sum() / counts.sum() ** 2
@@ -59,7 +59,7 @@ class Tally:
         error = float(np.hypot(error, measure.doubt * loss))
         return {
             "task": measure.task,
-            "outputs": self._names,
+            "outputs": [source.outputs[place].name for place in measure.outputs],
             "score": 1 - loss,
             "error": error,
             "least": 1 - measure.allowed,

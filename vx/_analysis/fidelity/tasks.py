@@ -125,7 +125,7 @@ class SamePixels(Measure):
 
 @dataclass(frozen=True)
 class BoxesKept(Measure):
-    """The share of the boxes' scores that is lost, or invented."""
+    """How far the boxes' scores fall, or rise from nothing. Confident boxes count more."""
 
     task, phrase = "detection", "keeps about {:.1%} ± {:.1%} of the boxes"
     is_sparse = True
@@ -151,7 +151,9 @@ class BoxesKept(Measure):
         if self.minds_classes:
             is_match &= classes[best, None] == found.classes
         gaps = scores[best] - (is_match * found.scores).max(1, initial=0)
-        return Loss(float(gaps.clip(0).sum()), float(scores[best].sum()))
+        shares = gaps.clip(0) / scores[best]
+        lost = shares * (1 + shares) / 2  # a small fall seldom crosses a threshold
+        return Loss(float(lost @ scores[best]), float(scores[best].sum()))
 
     def continuous(self) -> Self:
         return replace(self, minds_classes=False)
@@ -179,9 +181,7 @@ def as_rows(real: Array, valid: Array | None) -> Array:
 
 
 def unmoved(ir: IR, y: Tensor) -> Tensor:
-    while (node := ir.producer(y)) and (
-        node.has(Trait.KEEPS_ORDER) or isinstance(node.op, ops.DataConvert)
-    ):
+    while (node := ir.producer(y)) and node.has(Trait.KEEPS_ORDER):
         y = node.input(0)
     return y
 

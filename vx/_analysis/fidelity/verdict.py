@@ -100,7 +100,7 @@ def measure_fidelity(
             bar.update()
         outputs = [_row(goal or DEFAULT_GOAL, *same) for same in zip(*parts, strict=True)]
         best = [min(same, key=lambda tally: tally.loss) for same in tallies if same[0].has_counted]
-        tasks = [tally.score() for tally in best]
+        tasks = [tally.score(source) for tally in best]
         for tally, score in zip(best, tasks, strict=True) if goal is None else ():
             for part, row in zip(parts[0], outputs, strict=True):
                 if row["output"] in score["outputs"] and tally.measure.replaces_decibels(
