@@ -17,9 +17,12 @@ NETWORKS = 4
 @pytest.mark.parametrize(
     ("target", "seed"),
     [
-        (target, place * NETWORKS + number)
-        for place, target in enumerate(TARGETS)
-        for number in range(NETWORKS)
+        *(
+            (target, place * NETWORKS + number)
+            for place, target in enumerate(TARGETS)
+            for number in range(NETWORKS)
+        ),
+        ("imx8mp", 90748),  # a per-channel layer with a faint input
     ],
 )
 def test_both_backends_and_numpy_agree(target, seed):

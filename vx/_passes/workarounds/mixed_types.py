@@ -190,6 +190,25 @@ def widen_average(node: NodeOf[ops.Pool2d]) -> bool:
     return (widths == {8, 16} or (widths == {16} and is_short)) and through_float32(node)
 
 
+@workaround(
+    "padded-int16-average",
+    [ops.Pool2d],
+    lambda g: ops.Pool2d(PoolType.AVG, ksize=(2, 2), stride=(2, 2), pad=(1, 1, 1, 1))(
+        g.input(IMAGE, "int16", FIXED)
+    ),
+    chips=("s905d3",),
+)
+def widen_padded_average(node: NodeOf[ops.Pool2d]) -> bool:
+    """Compute in float32.
+
+    The driver is wrong on an int16 average of 2 with padding.
+    """
+    is_int16 = node.input(0).quantization and node.input(0).datatype is DataType.INT16
+    is_padded_pair = max(node.params["ksize"]) == 2 and any(node.params["pad"])
+    is_average = node.op.type is not PoolType.MAX
+    return bool(is_int16 and is_padded_pair and is_average) and through_float32(node)
+
+
 def _int16_scores(g: Example) -> Tensor:
     queries, keys = (g.input((16, 8, 1), "int16", FIXED) for _ in "qk")
     return ops.Matmul(transpose_b=True)(queries, keys, out=Quantization.fixed_point(9))

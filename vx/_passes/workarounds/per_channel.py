@@ -17,6 +17,7 @@ from vx._passes.legalize.layer_types import layer_in_float32
 from vx._passes.workarounds.example import IMAGE, WIDE, Example
 from vx._passes.workarounds.registry import workaround
 
+_FAINT_INPUT = 1e-5
 _MOST_GAIN = 65520 / 2**16  # from here on it would round to an infinite float16
 
 
@@ -50,13 +51,14 @@ def compute_faint_sums_in_float(node: OpNode) -> bool:
     """Compute in float32.
 
     The driver drops a channel whose real sums span less than 1e-4, however fine the output's
-    scale is, in the mode `core` on imx8mp.
+    scale is, in the mode `core` on imx8mp. With a faint input it can be wrong above that too.
     """
     least = node.output.spec.scale if _may_pass_through_float16(node) else np.inf
     if least >= LEAST_REACH:
         return False
     reach = reach_of(_weights(node), _steps(node))
-    return bool(((least < reach) & (reach < LEAST_REACH)).any()) and layer_in_float32(node)
+    is_dropped = ((least < reach) & (reach < LEAST_REACH)).any()
+    return bool(is_dropped or node.input(0).spec.scale < _FAINT_INPUT) and layer_in_float32(node)
 
 
 def _int16_layer(g: Example) -> Tensor:

@@ -10,7 +10,16 @@ from vx._core.spec import TensorSpec, is_per_channel, same_encoding
 from vx._core.tensor import Tensor
 from vx._core.types import DataType, TensorAttribute
 from vx._npu.chips import WITH_ADDER
-from vx._npu.kinds import CURVES, ROUNDING, SAMPLED_CURVES, SLOPED, SUMS, WEIGHTED, Kind
+from vx._npu.kinds import (
+    CURVES,
+    DATA_MOVEMENT,
+    ROUNDING,
+    SAMPLED_CURVES,
+    SLOPED,
+    SUMS,
+    WEIGHTED,
+    Kind,
+)
 from vx._npu.predicates import (
     all_asymmetric_8bit,
     is_copied_by_ovxlib,
@@ -20,7 +29,7 @@ from vx._npu.predicates import (
     is_view,
     same_grid,
 )
-from vx._passes.workarounds.barriers import separate
+from vx._passes.workarounds.barriers import barrier, separate
 from vx._passes.workarounds.editing import (
     is_fused_across,
     is_private,
@@ -209,3 +218,28 @@ def _would_take_operand(node: OpNode, source: OpNode) -> bool:
     if is_product:
         return kind in WEIGHTED | _LIKE_LAYERS | _TABLES
     return kind in WEIGHTED and source.output.datatype.bits != node.output.datatype.bits
+
+
+def _narrowed_and_turned(g: Example) -> Tensor:
+    narrow = ops.DataConvert()(g.input(IMAGE), out=Quantization.asymmetric(0.003, 128))
+    return ops.DataConvert()(ops.Transpose((1, 0, 2, 3))(narrow), out=_INT16)
+
+
+@workaround(
+    "conversions-merged-across-move", [Kind.DATACONVERT], _narrowed_and_turned, chips=("a733",)
+)
+def separate_conversions_twice(second: OpNode) -> bool:
+    """Add a second move.
+
+    The driver merges two conversions with one move between them, so that the first neither rounds
+    nor saturates.
+    """
+    x, move = second.input(0), source_of(second, across=is_view)
+    if move is None or move.kind not in DATA_MOVEMENT or not x.quantization:
+        return False
+    first = source_of(move, across=is_view)
+    if first is None or first.kind != Kind.DATACONVERT:
+        return False
+    with second.ir.before(second):
+        second.ir.rewire(second, [barrier(x)])
+    return True
