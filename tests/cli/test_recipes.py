@@ -188,8 +188,9 @@ def test_a_classifier_takes_raw_frames_and_sees_no_grey_bars(capsys):
     assert json.loads(capsys.readouterr().out)["top1"] == 1
 
 
-def test_a_camera_added_later_normalizes_once():
-    quantize()
+@pytest.mark.parametrize("datatype", ["uint8", "int16"])
+def test_a_camera_added_later_normalizes_once(datatype):
+    quantize("--type", f"*={datatype}")
     camera, frame = Camera("rgb", SIDE, SIDE), stretched(photo(99))
     for options in ({}, {"mean": MEAN, "std": STD}):
         graph = with_camera("model.vx", camera, **options)

@@ -51,7 +51,8 @@ def test_every_command_works_through_a_host(tmp_path):
     profile = run("profile", model)
     assert profile["measured_on"] == "emulator"
     assert any(layer["measured_ms"] for layer in profile["layers"])
-    assert [check["check"] for check in run("doctor")["checks"]][::7] == ["host", "shader op"]
+    checks = [check["check"] for check in run("doctor")["checks"]]
+    assert (checks[:2], checks[-1]) == (["host", "libraries"], "shader op")
     report = run("measure", "--only", "convolution", "idle-relu")
     assert (report["probes"], report["differences"], report["passed"]) == (2, [], True)
     assert report["workarounds"]["idle-relu"]["status"] == "needed"

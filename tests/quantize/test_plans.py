@@ -46,6 +46,13 @@ def test_the_default_widens_only_where_it_must(outlier):
     assert types_of(graph, ops.Conv2d)[1:] == [("int16", "uint8"), ("uint8", "uint8")]
 
 
+def test_a_tflite_file_gets_no_int16(cli, outlier):
+    np.save("samples.npy", np.concatenate(samples(32)))
+    status, out, _ = cli("quantize", outlier, "samples.npy", "-o", "a.tflite")
+    assert (status, "For a .vx file, vx widens" in out) == (1, True)
+    assert set(types_of(vx.load("a.tflite"), ops.Conv2d)) == {("uint8", "uint8")}
+
+
 def test_a_saved_plan_gives_the_same_file_and_can_be_edited(cli, outlier):
     np.save("samples.npy", np.concatenate(samples(32)))
     assert cli("quantize", outlier, "samples.npy", "-o", "a.vx", "--save-plan", "p.json")[0] == 0

@@ -60,6 +60,7 @@ def register(commands: Commands) -> None:
 def quantize(arguments: argparse.Namespace) -> int:
     """Quantize a model for the NPU, from a few dozen unlabelled samples, and check the result."""
     from vx._formats.save import check_format  # late, so that `vx --help` stays quick
+    from vx._quantize.plan import ALL_NARROW
 
     sources = [arguments.model, *arguments.samples, arguments.labels, arguments.plan]
     check_output(arguments.output, sources)
@@ -68,6 +69,7 @@ def quantize(arguments: argparse.Namespace) -> int:
     for path in filter(None, (arguments.html, arguments.save_plan)):
         check_output(path, [*sources, *written])
         written.append(path)
+    is_narrow = arguments.output.suffix.lower() == ".tflite" and not arguments.goal
     graph, report = vx.quantize_with_report(
         arguments.model,
         arguments.samples,
@@ -77,7 +79,7 @@ def quantize(arguments: argparse.Namespace) -> int:
         anchors=arguments.anchors,
         goal=arguments.goal,
         types=dict(arguments.types),
-        plan=arguments.plan,
+        plan=arguments.plan or (ALL_NARROW if is_narrow else None),
         progress=True,
         **loading_options(arguments),
     )
@@ -105,6 +107,8 @@ def quantize(arguments: argparse.Namespace) -> int:
         f"It takes an estimated {report['estimated_ms'] or 0:.3g} ms, which `vx profile` refines.",
         *report["warnings"],
     ]
+    if is_narrow and not report["passed"]:
+        remarks.append("A .tflite holds no int16. For a .vx file, vx widens what needs it.")
     if arguments.json:
         print_json({"path": str(path), **report})
     else:

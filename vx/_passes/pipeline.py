@@ -108,8 +108,9 @@ LOWER = (
 """What `compile()` runs on any graph."""
 
 _LISTED = (step.name for step in (*SIMPLIFY, *FUSE, *CANONICALIZE, *OPTIMIZE, *LOWER))
-PASS_NAMES = (*dict.fromkeys(_LISTED), "drop-idle-clips", "equalize")
-"""The last two need samples, so the quantizer makes them."""
+_ON_SAMPLES = ("drop-idle-clips", "equalize", "smooth", "centre-attention", "limit-logits")
+"""These need samples, so the quantizer makes them."""
+PASS_NAMES = (*dict.fromkeys(_LISTED), *_ON_SAMPLES)
 
 
 @dataclass(frozen=True)

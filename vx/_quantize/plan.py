@@ -32,6 +32,9 @@ class Plan(TypedDict):
     """What 8 bits span, for each tensor that has an encoding of its own."""
 
 
+ALL_NARROW = Plan(version=_VERSION, types={}, ranges={})
+
+
 def describe_plan(ir: IR, encodings: Encodings, raised: Raised) -> Plan:
     readers = list_readers(ir, encodings)
     type_names = {precision: name for name, precision in _TYPES.items()}
