@@ -72,7 +72,7 @@ def assign(
         elif shares_encoding(node):
             found[node] = widest
         elif not node.output.datatype.is_float:
-            found[node] = max((found[x] for x in _floats(node)), default=widest)
+            found[node] = max((found[x] for x in float_operands(node)), default=widest)
         else:
             found[node] = raised.get(node, Precision.BYTE)
             widest = Precision.FLOAT32 if found[node] is Precision.FLOAT32 else widest
@@ -80,7 +80,7 @@ def assign(
     return found
 
 
-def _floats(node: OpNode) -> list[Tensor]:
+def float_operands(node: OpNode) -> list[Tensor]:
     return [x for x in computed(node.inputs) if x.datatype.is_float]
 
 
@@ -98,7 +98,7 @@ def _wanted(
             needs = max(wanted[y] for y in node.outputs)
         else:
             needs = Precision.BYTE
-        for x in _floats(node):
+        for x in float_operands(node):
             wanted[x] = max(wanted[x], needs, raised.get(node, Precision.BYTE))
     return wanted
 
@@ -107,7 +107,7 @@ def _stays_in_float(node: OpNode, found: Precisions) -> bool:
     """Float32 lasts until the next product, so that no conversion is made only to be undone."""
     if isinstance(node.op, HostOp) or not has_8_bit_form(node):
         return True
-    are_floats = [found[x] is Precision.FLOAT32 for x in _floats(node)]
+    are_floats = [found[x] is Precision.FLOAT32 for x in float_operands(node)]
     if adds_to_logits(node):  # a mask, which all the layers share
         return all(are_floats)
     return any(are_floats) and not node.has(Trait.PRODUCT)

@@ -8,7 +8,8 @@ import numpy as np
 
 from vx._analysis.fidelity.layer_errors import energy
 from vx._analysis.fidelity.output_parts import find_parts, judged_tensors
-from vx._analysis.fidelity.tasks import Loss, Measure, token_mask
+from vx._analysis.fidelity.tasks import Loss, Measure, mean_loss, token_mask
+from vx._analysis.fidelity.verdict import SILENT_SCORE
 from vx._core.ir import IR, OpNode
 from vx._core.limits import GIB
 from vx._core.spec import TensorSpec
@@ -19,7 +20,7 @@ from vx._passes.simplify.fold_affine import channel_axis
 from vx._quantize.build import Problem
 from vx._quantize.encodings import Encodings
 from vx._quantize.execute import Batches, Isolated, count_of, last_uses, walk
-from vx._quantize.precision import Precision, Reader
+from vx._quantize.precision import Precision, Reader, float_operands
 from vx._quantize.traits import shares_encoding
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 2, 8
@@ -28,7 +29,6 @@ _MACS_A_VALUE = 100  # what the simulator spends on a value outside a product
 _MEMORY = GIB
 _GRAVE = 1
 """An edge this severe is tried in int16 too."""
-_FAINT_SCORE = 1 / 32
 
 
 class Sensitivity(NamedTuple):
@@ -61,8 +61,7 @@ def list_readers(ir: IR, encodings: Encodings) -> dict[Reader, list[Tensor]]:
     """Each reader that gets values rounded to 8 bits, and those tensors."""
     types, found = encodings.precisions, dict[Reader, list[Tensor]]()
     for node in ir.nodes:
-        floats = [x for x in computed(node.inputs) if x.datatype.is_float]
-        rounded = [x for x in floats if Precision.BYTE in (types[x], types[node])]
+        rounded = [x for x in float_operands(node) if Precision.BYTE in (types[x], types[node])]
         if rounded and not (shares_encoding(node) and types[node] is Precision.BYTE):
             found[node] = rounded
     ends = (y for y in ir.interface if y.datatype.is_float and ir.producer(y))
@@ -143,8 +142,7 @@ class Experiments:
                 )
                 for n, valid in enumerate(self._valid)
             ]
-            total, count = np.array(losses).sum(0)
-            loss = total / max(count, 1e-30)
+            loss = mean_loss(losses)
             found += measure.severity(loss if loss < 1 else 1)  # and so for NaN
         return found
 
@@ -157,7 +155,7 @@ class Experiments:
             for y in judged_tensors(model)
             for made_by, mask in find_parts(y, model).items()
             if not (y in tasks and tasks[y].replaces_decibels(made_by))
-            if made_by != "Sigmoid" or self._exact[y][:, mask].max() > _FAINT_SCORE
+            if made_by != "Sigmoid" or self._exact[y][:, mask].max() > SILENT_SCORE
         ]
 
 

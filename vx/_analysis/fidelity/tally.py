@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from vx._analysis.fidelity.tasks import Loss, Measure
+from vx._analysis.fidelity.tasks import Loss, Measure, mean_loss
 from vx._analysis.fidelity.tracer import Tracer
 from vx._core.graph import Graph
 from vx._core.ir import IR
@@ -47,8 +47,7 @@ class Tally:
 
     @property
     def loss(self) -> float:
-        total, count = np.array(self._losses).sum(0)
-        return float(total / max(count, 1e-30))
+        return mean_loss(self._losses)
 
     def score(self, source: Graph) -> TaskScore:
         measure, loss = self.measure, self.loss

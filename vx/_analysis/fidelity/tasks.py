@@ -34,6 +34,12 @@ class Loss(NamedTuple):
     decisions: float
 
 
+def mean_loss(losses: Sequence[Loss]) -> float:
+    """For one decision, over all the samples."""
+    total, decisions = np.array(losses).sum(0)
+    return float(total / max(decisions, 1e-30))
+
+
 @dataclass(frozen=True)
 class Measure(ABC):
     task: ClassVar[str]

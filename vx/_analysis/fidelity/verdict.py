@@ -32,6 +32,7 @@ from vx._progress import progress_bar
 DEFAULT_GOAL = 10.0
 """In dB, for an output that has no task."""
 _SCORE_STEP = 1 / 128
+SILENT_SCORE = 4 * _SCORE_STEP
 _SAME_INTEGERS = 0.9
 
 
@@ -101,15 +102,9 @@ def measure_fidelity(
         outputs = [_row(goal or DEFAULT_GOAL, *same) for same in zip(*parts, strict=True)]
         best = [min(same, key=lambda tally: tally.loss) for same in tallies if same[0].has_counted]
         tasks = [tally.score(source) for tally in best]
-        for tally, score in zip(best, tasks, strict=True) if goal is None else ():
-            for part, row in zip(parts[0], outputs, strict=True):
-                if row["output"] in score["outputs"] and tally.measure.replaces_decibels(
-                    part.made_by
-                ):
-                    row["task"], row["passed"] = (
-                        score["task"],
-                        score["passed"] and not part.is_ruined,
-                    )
+        if goal is None:
+            for tally, score in zip(best, tasks, strict=True):
+                _judge_by_task(outputs, parts[0], tally.measure, score)
         layers = layer_errors(
             ours.lowered.program, our_probes, their_probes, metadata_of(model).rearranged
         )
@@ -203,7 +198,7 @@ class _Part:
     @property
     def is_silent(self) -> bool:
         """Whether it holds scores, all of which are too low for any 8-bit model to show."""
-        return self.made_by == "Sigmoid" and self.peak < 4 * _SCORE_STEP
+        return self.made_by == "Sigmoid" and self.peak < SILENT_SCORE
 
     @property
     def is_ruined(self) -> bool:
@@ -239,6 +234,15 @@ def _row(goal: float, part: _Part, in_float: _Part | None = None) -> OutputError
         other = in_float.row(goal)
         row["dequantized_db"], row["passed"] = other["snr_db"], row["passed"] or other["passed"]
     return row
+
+
+def _judge_by_task(
+    rows: Sequence[OutputError], parts: Sequence[_Part], measure: Measure, score: TaskScore
+) -> None:
+    for row, part in zip(rows, parts, strict=True):
+        if row["output"] in score["outputs"] and measure.replaces_decibels(part.made_by):
+            row["task"] = score["task"]
+            row["passed"] = score["passed"] and not part.is_ruined
 
 
 def _pair_outputs(model: Graph, other: Graph, source: Graph) -> list[_Part]:
