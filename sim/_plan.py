@@ -19,7 +19,7 @@ from vx._npu.chips import Target
 from vx._npu.jobs import Job, Schedule
 from vx.sim._engine import arena, transfers
 from vx.sim._engine.library import find_library
-from vx.sim._engine.lowering import LOWERS, Lowering
+from vx.sim._engine.lowering import LOWERS, Lowering, arithmetic_of
 from vx.sim._engine.steps import Call, Step
 from vx.sim._engine.views import Declined, View, allocate, element_of
 from vx.sim._registry import Compute, plan_job
@@ -117,7 +117,8 @@ class _Planner:
         return actions
 
     def _add_to_engine(self, job: Job) -> bool:
-        for lower in LOWERS.get(job.op.kind, ()) if len(job.op.outputs) == 1 else ():
+        keys = (arithmetic_of(job) or "", job.op.kind) if len(job.op.outputs) == 1 else ()
+        for lower in (each for key in keys for each in LOWERS.get(key, ())):
             if not self._library:
                 return False
             new: dict[Value, View] = {}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vx._core.program import Node
 from vx._core.spec import TensorSpec
 from vx._core.types import Array
 from vx._npu.chips import Target
@@ -23,14 +24,19 @@ from vx.sim._arithmetic.requantize import (
 from vx.sim._registry import Compute, exact_kernel
 
 
-@exact_kernel("add_as_convolution")
-def add_as_convolution(job: Job, target: Target) -> Compute:
-    """Convolve both inputs 1x1, reading them with the first's zero point."""
-    a, b, sign = job.op.input(0).spec, job.op.input(1).spec, np.float32(sign_of(job.op))
-    ratio, w_scale = sign * (scale_of(b) / scale_of(a)), sum_weight_scale(job.op)
+def convolution_terms(op: Node) -> tuple[np.float32, np.float32, np.float32]:
+    """The two weights and the bias of a sum that reads both inputs with the first's zero point."""
+    a, b, sign = op.input(0).spec, op.input(1).spec, np.float32(sign_of(op))
+    ratio, w_scale = sign * (scale_of(b) / scale_of(a)), sum_weight_scale(op)
     a_weight, b_weight = np.rint(np.float32(1) / w_scale), np.rint(ratio / w_scale)
     gap = zero_point_of(a) - zero_point_of(b)
     bias = np.rint(sign * gap * scale_of(b) / (scale_of(a) * w_scale)) - gap * b_weight
+    return a_weight, b_weight, bias
+
+
+@exact_kernel("add_as_convolution")
+def add_as_convolution(job: Job, target: Target) -> Compute:
+    a_weight, b_weight, bias = convolution_terms(job.op)
     requantize = requantizer_for(job, bias)
 
     def compute(a: Array, b: Array) -> Array:
@@ -42,24 +48,31 @@ def add_as_convolution(job: Job, target: Target) -> Compute:
     return compute
 
 
+def sum_gains(op: Node) -> tuple[np.float32, np.float32]:
+    inverse = np.float32(1) / scale_of(op.output.spec)
+    a_gain, b_gain = (scale_of(op.input(index).spec) * inverse for index in (0, 1))
+    return a_gain, b_gain * np.float32(sign_of(op))
+
+
 @exact_kernel("add_in_a_shader")
 def add_in_a_shader(job: Job, target: Target) -> Compute:
-    op, y = job.op, job.op.output.spec
-    inverse, zero_point = np.float32(1) / scale_of(y), zero_point_of(y)
-    a_gain = scale_of(op.input(0).spec) * inverse
-    b_gain = scale_of(op.input(1).spec) * inverse * np.float32(sign_of(op))
-    return lambda a, b: round_stored(a * a_gain + zero_point + b * b_gain, y)
+    (a_gain, b_gain), y = sum_gains(job.op), job.op.output.spec
+    return lambda a, b: round_stored(a * a_gain + zero_point_of(y) + b * b_gain, y)
+
+
+def product_terms(op: Node) -> tuple[np.float32, np.float32, np.float32]:
+    """A bias, a gain and an offset. The shader leaves the zero points' product to the last."""
+    a, b, y = op.input(0).spec, op.input(1).spec, op.output.spec
+    gain = scale_of(a) * scale_of(b) * (np.float32(1) / scale_of(y))
+    gain *= np.float32(op.params["scale"])
+    za, zb = zero_point_of(a), zero_point_of(b)
+    return -za * zb, gain, za * gain * zb + zero_point_of(y)
 
 
 @exact_kernel("multiply", "scaled_multiply")
 def multiply(job: Job, target: Target) -> Compute:
-    """Multiply, leaving the product of the two zero points to a constant, as the shader does."""
-    a, b, y = job.op.input(0).spec, job.op.input(1).spec, job.op.output.spec
-    gain = scale_of(a) * scale_of(b) * (np.float32(1) / scale_of(y))
-    gain *= np.float32(job.op.params["scale"])
-    za, zb = zero_point_of(a), zero_point_of(b)
-    offset = za * gain * zb + zero_point_of(y)
-    return lambda a, b: round_stored((a * b - za * zb) * gain + offset, y)
+    bias, gain, offset = product_terms(job.op)
+    return lambda a, b: round_stored((a * b + bias) * gain + offset, job.op.output.spec)
 
 
 @exact_kernel("batch_norm")

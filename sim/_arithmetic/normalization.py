@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from vx._core.program import Node
 from vx._core.types import Array
 from vx._npu.chips import Target
 from vx._npu.jobs import Job
@@ -17,12 +18,16 @@ _DOT_PRODUCT_WIDTH = 4
 _THREADS_TO_A_LINE = 16
 
 
-@exact_kernel("softmax")
-def softmax(job: Job, target: Target) -> Compute:
-    op, y, axis = job.op, job.op.output.spec, job.op.params["axis"]
+def powers_of(op: Node) -> Array:
+    """A Softmax's numerator, for each number of steps below the peak."""
     gain = scale_of(op.input(0).spec) * (np.float32(op.params["beta"]) * _LOG2_E)
     exponents = -np.arange(1 << op.input(0).spec.datatype.bits, dtype=np.float32) * gain
-    table = _flush(np.exp2(exponents, dtype=np.float64).astype(np.float32))
+    return _flush(np.exp2(exponents, dtype=np.float64).astype(np.float32))
+
+
+@exact_kernel("softmax")
+def softmax(job: Job, target: Target) -> Compute:
+    table, y, axis = powers_of(job.op), job.op.output.spec, job.op.params["axis"]
     is_innermost = math.prod(y.shape[:axis]) == 1
 
     def compute(x: Array) -> Array:

@@ -10,7 +10,7 @@ from vx._npu.requantization import FLOAT16_SHIFT
 from vx.sim._arithmetic.adder import Adder
 from vx.sim._arithmetic.slopes import Gains
 from vx.sim._engine.lowering import Lowering, are_finite, arithmetic_of
-from vx.sim._engine.views import CHANNEL_LAST, need
+from vx.sim._engine.views import BYTE, CHANNEL_LAST, Declined, element_of, need
 from vx.sim._engine.windows import Fields, by_channel
 
 EXACT_IN_FLOAT32 = 1 << 24
@@ -51,14 +51,14 @@ def integer_epilogue(
     bias = bias * 0 if how.scaling else bias
     peaks = peaks + np.abs(bias)
     need(peaks.max() < 2**31)
-    zero_point = unsigned_zero_point(job.op.output.spec)
+    output = _output(job)
     bias = (bias.astype(np.int64) - idle).astype(np.int32)  # the sums wrap in the same way
     fits = peaks <= EXACT_IN_FLOAT32
 
     def of_kind(kind: str, **fields: npt.ArrayLike) -> Fields:
         fields = {"multiplier": how.multipliers, **fields}
-        limits = {"zero_point": zero_point, "least": zero_point * job.epilogue.relu}
-        return epilogue(lowering, kind, channels, bias=bias, **fields) | limits  # type: ignore[arg-type]
+        need(output["element"] == 1 or kind in ("CORE", "STREAM"))
+        return epilogue(lowering, kind, channels, bias=bias, **fields) | output  # type: ignore[arg-type]
 
     if arithmetic_of(job) == "convolution_with_slopes":
         gains = Gains.of(job)
@@ -76,16 +76,35 @@ def integer_epilogue(
         gains16, to_half = how.scaling.gains * FLOAT16_SHIFT, float(how.multipliers[0])
         need(0 <= FLOAT16_SHIFT - to_half <= FLOAT16_SHIFT / EXACT_IN_FLOAT32)
         half = of_kind("HALF", multiplier=gains16, offset=how.scaling.offsets)
-        return half | {"to_half": to_half, "is_narrow": bool(fits.all())}
+        spare_bit = to_half != FLOAT16_SHIFT  # with which to break a tie
+        return half | {"to_half": to_half, "is_narrow": int(peaks.max()) <= EXACT_IN_FLOAT32 >> spare_bit}
     if how.engine is not Engine.CORE:
-        return of_kind(how.engine.name, offset=zero_point)
-    saturates = how.multipliers * EXACT_IN_FLOAT32 > 256  # wherever float32 would round a sum
+        return of_kind(how.engine.name, offset=output["zero_point"])
+    # Wherever float32 would round a sum, the result may saturate all the same.
+    saturates = how.multipliers * EXACT_IN_FLOAT32 > 256 ** output["element"]
     return of_kind("CORE") | {"is_narrow": bool((fits | saturates).all())}
+
+
+def long_epilogue(lowering: Lowering, job: Job, bias: Array) -> Fields:
+    """For the sums of int16."""
+    how = job.requantization
+    if not how or how.engine is Engine.SHADER or job.epilogue.residual or job.epilogue.slopes:
+        raise Declined
+    fields = epilogue(lowering, how.engine.name, len(bias), multiplier=how.multipliers)
+    return fields | _output(job) | {"long_bias": by_channel(lowering, bias, len(bias), np.float64)}
+
+
+def _output(job: Job) -> Fields:
+    dtype, zero_point = element_of(job.op.output.spec), unsigned_zero_point(job.op.output.spec)
+    least = zero_point if job.epilogue.relu else np.iinfo(dtype).min
+    return {"element": dtype.itemsize, "zero_point": zero_point, "least": least}
 
 
 def _residual(lowering: Lowering, job: Job) -> Fields:
     adder, other = Adder.of(job), lowering.view(job.op.input(-1), CHANNEL_LAST)
-    need(are_finite(*adder) and other.shape == job.op.output.spec.array_shape)
+    need(
+        other.dtype == BYTE and are_finite(*adder) and other.shape == job.op.output.spec.array_shape
+    )
     return {
         "residual": lowering.dense(other, CHANNEL_LAST),
         "low": adder.least,

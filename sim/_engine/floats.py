@@ -8,9 +8,8 @@ import numpy as np
 from vx._core.spec import same_encoding
 from vx._npu.jobs import Job
 from vx._npu.kinds import Kind
-from vx._npu.predicates import unsigned_zero_point
-from vx.sim._engine.lowering import Lowering, are_finite, arithmetic_of, lowers
-from vx.sim._engine.views import BYTE, FLOAT, View, element_of, need
+from vx.sim._engine.lowering import Lowering, lowers
+from vx.sim._engine.views import FLOAT, View, element_of, need
 
 
 class _Real:
@@ -100,10 +99,5 @@ def cube(lowering: Lowering, job: Job) -> View:
 
 @lowers(Kind.DATACONVERT)
 def convert(lowering: Lowering, job: Job) -> View:
-    x, y = job.op.input(0), job.op.output.spec
-    if same_encoding(x.spec, y):
-        return lowering.view(x)
-    gain = np.float32(1) / np.float32(y.scale)
-    need(arithmetic_of(job) == "quantize" and element_of(y) == BYTE and are_finite(gain))
-    offset = unsigned_zero_point(y)
-    return lowering.compute("QUANTIZE", BYTE, lowering.view(x), gain=gain, offset=offset)
+    need(same_encoding(job.op.input(0).spec, job.op.output.spec))
+    return lowering.view(job.op.input(0))

@@ -10,15 +10,21 @@ from vx._npu.kinds import ANCHORS, Kind
 from vx._npu.predicates import centred_limits, unsigned_zero_point
 from vx._npu.schedule import job_alone
 from vx.sim._arithmetic.conv import offset_bias
-from vx.sim._engine.epilogues import EXACT_IN_FLOAT32, float_epilogue, integer_epilogue
-from vx.sim._engine.lowering import Lowering, lowers
-from vx.sim._engine.views import CHANNEL_LAST, FLOAT, Declined, View, element_of, need
-from vx.sim._engine.windows import convolve, slide, windows_of
+from vx.sim._engine.epilogues import (
+    EXACT_IN_FLOAT32,
+    float_epilogue,
+    integer_epilogue,
+    long_epilogue,
+)
+from vx.sim._engine.lowering import Lowering, arithmetic_of, lowers
+from vx.sim._engine.views import CHANNEL_LAST, FLOAT, SHORT, Declined, View, element_of, need
+from vx.sim._engine.windows import POINTWISE, convolve, slide, windows_of
 from vx.sim._kernels.conv import as_groups, as_phases
 from vx.sim._values import subtract_zero_point
 from vx.sim._windows import Geometry
 
-_POINTWISE = Geometry((1, 1), (1, 1), (0, 0, 0, 0))
+_MOST_INT16_TAPS = {False: 1 << 14, True: 255}
+"""For which a plane's sums fit 32 bits: in a dense layer, and in a depthwise one."""
 
 
 @lowers(*ANCHORS)
@@ -35,9 +41,10 @@ def with_computed_weights(lowering: Lowering, job: Job) -> View:
     need(lowering.may_round_otherwise and job.epilogue.bias_offset is None)
     if bias is None or any(x and element_of(x.spec) != FLOAT for x in (*op.inputs, op.output)):
         raise Declined
-    windows = windows_of(_as_pixels(lowering, op), _POINTWISE, 0)
+    windows = windows_of(_as_pixels(lowering, op), POINTWISE, 0)
     out = float_epilogue(lowering, job, bias.ravel())
-    return convolve(lowering, windows, lowering.view(op.input(1)), out).transpose(CHANNEL_LAST)
+    weights = lowering.reshape(lowering.view(op.input(1)), (1, *op.input(1).spec.array_shape))
+    return convolve(lowering, windows, weights, out).transpose(CHANNEL_LAST)
 
 
 def _as_pixels(lowering: Lowering, op: Node) -> View:
@@ -82,19 +89,20 @@ def _centred_constants(op: Node) -> tuple[Array, Array]:
     bias = subtract_zero_point(b.data, b.spec).ravel()
     if w.spec.datatype.is_float:
         return subtract_zero_point(w.data, w.spec), bias
-    need(w.spec.datatype.bits == 8)
+    need(w.spec.datatype.bits == op.input(0).spec.datatype.bits)
+    need(w.spec.datatype.bits == 8 or element_of(w.spec) == SHORT)
     return np.subtract(w.data, broadcast_quantization(w.spec)[1], dtype=np.int16), bias
 
 
 def _convolution(lowering: Lowering, job: Job, x: View) -> View:
     op, params = job.op, job.op.params
-    need(element_of(op.output.spec) == x.dtype)
+    need((element_of(op.output.spec) == FLOAT) == (x.dtype == FLOAT))
     weights, bias = _centred_constants(op)
     if job.requantization and job.requantization.operands:
         weights, bias = job.requantization.operands
     else:
         bias = offset_bias(job, bias)
-    multiplier, geometry = params.get("multiplier"), _POINTWISE
+    multiplier, geometry = params.get("multiplier"), POINTWISE
     if op.kind == Kind.CONV2D:
         geometry = Geometry(params["ksize"], params["stride"], params["pad"], params["dilation"])
     kernels = weights[0, :, None] if multiplier else weights.reshape(len(weights), x.shape[1], -1)
@@ -106,6 +114,12 @@ def _convolution(lowering: Lowering, job: Job, x: View) -> View:
         # A depthwise layer adds its taps in NumPy's order. BLAS has orders of its own.
         need(multiplier or lowering.may_round_otherwise)
         zero_point, out = 0, float_epilogue(lowering, job, bias)
+    elif x.dtype == SHORT:
+        need(kernels[0].size <= _MOST_INT16_TAPS[bool(multiplier)])
+        need(arithmetic_of(job) != "int16_convolution_in_a_shader")
+        # The dense kernel counts from int16's least.
+        idle = kernels.sum((1, 2, 3), np.int64) * (0 if multiplier else 1 << 15)
+        zero_point, out = 0, long_epilogue(lowering, job, bias.astype(np.float64) - idle)
     else:
         need(job.requantization and int(kernels.max()) - int(kernels.min()) <= 255)
         kernels, zero_point = (

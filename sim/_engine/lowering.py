@@ -11,7 +11,7 @@ from vx._npu.chips import Target
 from vx._npu.jobs import Job
 from vx.sim._engine.library import Library
 from vx.sim._engine.steps import Step, pieces
-from vx.sim._engine.views import BYTE, CHANNEL_LAST, View, merge_axes, need
+from vx.sim._engine.views import CHANNEL_LAST, FLOAT, View, merge_axes, need
 
 _CHUNK = 1 << 14  # elements in a task of an elementwise step
 _SHORT_LOOP = 8
@@ -57,10 +57,10 @@ class Lowering:
         return x.reshaped(shape) or self.reshape(self.copied(x), shape)
 
     def copy(self, x: View, y: View) -> View:
-        return self.map("COPY_BYTE" if x.dtype == BYTE else "COPY_FLOAT", y, x)
+        return self.map("COPY", y, x)
 
     def compute(
-        self, function: str, dtype: np.dtype[Any], a: View, b: View | None = None, **fields: Any
+        self, function: str, dtype: np.dtype[Any], a: View, b: View | None = None, /, **fields: Any
     ) -> View:
         """A new tensor, which lies in memory as its larger operand does."""
         shape = np.broadcast_shapes(a.shape, (b or a).shape)
@@ -68,7 +68,8 @@ class Lowering:
         order = larger.order if larger.shape == shape else ()
         return self.map(function, View.new(shape, dtype, order), a, b, **fields)
 
-    def map(self, function: str, y: View, a: View, b: View | None = None, **fields: Any) -> View:
+    def map(self, function: str, y: View, a: View, b: View | None = None, /, **fields: Any) -> View:
+        """The `fields` named y, a and b hold more of those operands' own."""
         inward = y.order[::-1]
         views = [each.broadcast(y.shape).transpose(inward) for each in (y, a, b or a)]
         loops = merge_axes(views[0].shape, [view.strides for view in views])
@@ -77,7 +78,9 @@ class Lowering:
         need(len(loops) <= self.c.RANK)
         sizes, strides = zip(*loops, strict=True)
         for name, view, own in zip("yab", views, zip(*strides, strict=True), strict=True):
-            fields[name] = {"data": view, "stride": own}
+            layout = {"data": view, "stride": own, "element": view.dtype.itemsize}
+            fields[name] = fields.get(name, {}) | layout
+        fields.setdefault("least", 0 if y.dtype == FLOAT else np.iinfo(y.dtype).min)
         fields |= {"function": getattr(self.c, function), "rank": len(loops), "size": sizes}
         self.add("map", {**fields, "count": y.size, "chunk": _CHUNK}, pieces(y.size, _CHUNK))
         return y
@@ -93,6 +96,8 @@ LOWERS: dict[str, list[Lower]] = {}
 
 
 def lowers(*kinds: str) -> Callable[[Lower], Lower]:
+    """Register for ovxlib's ops, or for arithmetics, which go first."""
+
     def register(function: Lower) -> Lower:
         for kind in kinds:
             LOWERS.setdefault(kind, []).append(function)

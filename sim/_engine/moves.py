@@ -45,7 +45,7 @@ def view(lowering: Lowering, job: Job) -> View:
         x = x[list(map(slice, *bounds))[::-1]]
     elif op.kind == Kind.REVERSE:
         need(all(x.shape[~axis] == 1 for axis in params["axis"]))
-    return lowering.compute("LOOK_UP", BYTE, x, table=table) if table else x
+    return lowering.compute("LOOK_UP", table.dtype, x, table=table) if table else x
 
 
 @lowers(Kind.CONCAT)

@@ -6,7 +6,13 @@ import numpy as np
 
 from vx._npu.jobs import Job
 from vx._npu.kinds import Kind
-from vx._npu.predicates import is_average_pool, is_max_pool, skips_padding, unsigned_zero_point
+from vx._npu.predicates import (
+    is_average_pool,
+    is_max_pool,
+    is_mean,
+    skips_padding,
+    unsigned_zero_point,
+)
 from vx._npu.requantization import AVERAGE_WEIGHT
 from vx._npu.windows import window_of
 from vx.sim._arithmetic.pool import mean_scaling
@@ -27,17 +33,18 @@ def max_pool(lowering: Lowering, job: Job) -> View:
     if x.dtype == FLOAT:
         out = epilogue(lowering, "REAL", x.shape[1], least=-np.inf, most=np.inf)
     else:
-        out = epilogue(lowering, "CORE", x.shape[1])
+        out = epilogue(lowering, "CORE", x.shape[1], least=np.iinfo(x.dtype).min)
     return slide(lowering, windows_of(x, window, 0), None, out)
 
 
-@lowers(Kind.POOL)
+@lowers(Kind.POOL, Kind.REDUCE)
 def float_average(lowering: Lowering, job: Job) -> View:
     op = job.op
-    need(lowering.may_round_otherwise and is_average_pool(op) and len(job.nodes) == 1)
+    is_global = is_mean(op) and op.input(0).spec.rank == 4 and sorted(op.params["axis"]) == [0, 1]
+    need(lowering.may_round_otherwise and len(job.nodes) == 1)
+    need(is_global or (is_average_pool(op) and not skips_padding(op)))
     need(element_of(op.input(0).spec) == FLOAT == element_of(op.output.spec))
     x, window = lowering.image(op.input(0)), Geometry(*window_of(op))
-    need(not skips_padding(op))
     out = epilogue(lowering, "REAL", x.shape[1], least=-np.inf, most=np.inf)
     return slide(lowering, windows_of(x, window, 0), 1 / math.prod(window.ksize), out)
 

@@ -13,7 +13,7 @@ from vx.sim._arithmetic.resize import short_weights
 from vx.sim._engine.lowering import Lowering, are_finite, arithmetic_of, lowers
 from vx.sim._engine.moves import keeps_elements
 from vx.sim._engine.steps import pieces
-from vx.sim._engine.views import CHANNEL_LAST, FLOAT, View, element_of, need
+from vx.sim._engine.views import CHANNEL_LAST, FLOAT, SHORT, View, element_of, need
 from vx.sim._engine.windows import windows_of
 from vx.sim._kernels.resize import NEAREST, neighbours
 from vx.sim._windows import Geometry
@@ -39,7 +39,7 @@ def resize(lowering: Lowering, job: Job) -> View:
         need(keeps_elements(op.input(0), op.output))
         method = "NEAREST"
     gain = scale_of(x_spec) / scale_of(y_spec)
-    need(method and are_finite(gain))
+    need(method and are_finite(gain) and (x.dtype != SHORT or method == "NEAREST"))
     y = View.new(y_spec.array_shape, x.dtype, CHANNEL_LAST)
     source = windows_of(x, Geometry((1, 1), (1, 1), (0, 0, 0, 0)), unsigned_zero_point(x_spec))
     fields: dict[str, Any] = {

@@ -57,17 +57,17 @@ class Call:
         for_each(lambda scratch: self._run(steps, len(steps), shared, scratch), self._scratch)
 
 
-def _views_in(fields: Mapping[str, Any]) -> Iterator[View]:
-    for value in fields.values():
-        if isinstance(value, View):
-            yield value
-        elif isinstance(value, dict):
-            yield from _views_in(value)
+def _views_in(value: Any) -> Iterator[View]:
+    if isinstance(value, View):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _views_in(each)
 
 
 def _resolved(value: Any) -> Any:
     if isinstance(value, View):
         return ffi.cast("void *", ffi.from_buffer(value.buffer.memory) + value.offset)
-    return (
-        {key: _resolved(each) for key, each in value.items()} if isinstance(value, dict) else value
-    )
+    if isinstance(value, dict):
+        return {key: _resolved(each) for key, each in value.items()}
+    return list(map(_resolved, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""A pointwise job on 8-bit data, as a table. The job's own kernel fills it, so no bit changes."""
+"""A pointwise job on integers, as a table. The job's own kernel fills it, so no bit changes."""
 
 from dataclasses import replace
 
@@ -12,33 +12,31 @@ from vx._npu.kinds import CURVES, SAMPLED_CURVES, SLOPED, SUMS, Kind
 from vx._npu.predicates import centred_limits
 from vx.sim._engine.lowering import Lowering, lowers
 from vx.sim._engine.transfers import centred_to_elements
-from vx.sim._engine.views import BYTE, View, element_of, need
+from vx.sim._engine.views import BYTE, FLOAT, View, element_of, need
 from vx.sim._registry import plan_job
 from vx.sim._values import add_zero_point, subtract_zero_point
 
 _POINTWISE = CURVES | SAMPLED_CURVES | SLOPED | SUMS
 _POINTWISE |= {Kind.ABS, Kind.CAST, Kind.DATACONVERT, Kind.GELU, Kind.LINEAR, Kind.RELU, "MISH"}
 _POINTWISE |= {Kind.DIVIDE, Kind.MAXIMUM, Kind.MINIMUM, Kind.MULTIPLY}
-_EVERY_BYTE = np.arange(256, dtype=np.uint8)
 
 
 @lowers(*_POINTWISE)
 def look_up(lowering: Lowering, job: Job) -> View:
     sources = [x for x in job.op.inputs if x]
-    need(job.epilogue.bias_offset is None)
-    need(len(sources) == len(job.op.inputs) and all(element_of(x.spec) == BYTE for x in sources))
-    dtype, views = element_of(job.op.output.spec), [lowering.view(x) for x in sources]
-    varying = [view for view, x in zip(views, sources, strict=True) if not _is_number(x)]
-    need(varying and (len(varying) == 1 or dtype == BYTE))
-    table = table_of(job, lowering.target)
-    if dtype == BYTE and np.array_equal(table, _EVERY_BYTE):
-        return varying[0]
-    function = "LOOK_UP_PAIR" if len(varying) == 2 else "LOOK_UP" + "_FLOAT" * (dtype != BYTE)
-    return lowering.compute(function, dtype, *varying, table=View.of(table))
+    need(job.epilogue.bias_offset is None and len(sources) == len(job.op.inputs))
+    need(all(element_of(x.spec) != FLOAT for x in sources))
+    dtype, varying = element_of(job.op.output.spec), [x for x in sources if not _is_number(x)]
+    need(varying and sum(x.spec.datatype.bits for x in varying) <= 16)
+    table, views = table_of(job, lowering.target), [lowering.view(x) for x in varying]
+    if dtype == BYTE and np.array_equal(table, np.arange(256)):
+        return views[0]
+    function = "LOOK_UP_PAIR" if len(views) == 2 else "LOOK_UP"
+    return lowering.compute(function, dtype, *views, table=View.of(table))
 
 
 def table_of(job: Job, target: Target) -> Array:
-    """The job's result for every byte, or for every `a + 256 * b`."""
+    """The job's result for every value from the least on, or for every `a + 256 * b`."""
     op = job.op
     sources = [x for x in op.inputs if x]
     probes = [grid.reshape(1, 1, -1, grid.shape[-1]) for grid in np.meshgrid(*map(_range, sources))]
@@ -58,7 +56,8 @@ def _is_number(x: Value) -> bool:
 def _range(x: Value) -> Array:
     if x.data is not None and _is_number(x):
         return subtract_zero_point(x.data, x.spec).ravel()
-    return _EVERY_BYTE + np.float32(centred_limits(x.spec)[0])
+    least, most = centred_limits(x.spec)
+    return np.arange(least, most + 1, dtype=np.float32)
 
 
 def _holding(value: Value, probe: Array) -> Value:

@@ -5,7 +5,7 @@ import numpy as np
 from vx._core.spec import TensorSpec
 from vx._core.types import Array, DataType
 from vx._npu.predicates import unsigned_zero_point
-from vx.sim._engine.views import BYTE, View
+from vx.sim._engine.views import BYTE, View, element_of
 from vx.sim._values import working_dtype
 
 _SIGN = np.uint8(0x80)
@@ -18,7 +18,7 @@ def to_elements(stored: Array, spec: TensorSpec) -> Array:
 def centred_to_elements(centred: Array, spec: TensorSpec) -> Array:
     if spec.datatype.is_float:
         return centred
-    return (centred + np.float32(unsigned_zero_point(spec))).astype(np.uint8)
+    return (centred + np.float32(unsigned_zero_point(spec))).astype(element_of(spec))
 
 
 def put_stored(view: View, stored: Array, spec: TensorSpec) -> None:

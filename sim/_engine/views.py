@@ -14,7 +14,7 @@ import numpy as np
 from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.types import Array, DataType, Shape
 
-BYTE, FLOAT, INDEX = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.int32)
+BYTE, SHORT, FLOAT, INDEX = map(np.dtype, (np.uint8, np.int16, np.float32, np.int32))
 CHANNEL_LAST = (0, 2, 3, 1)
 _ALIGNMENT = 64
 _SLACK = 256  # as in engine.h
@@ -32,6 +32,9 @@ def need(condition: object) -> None:
 def element_of(spec: TensorSpec) -> np.dtype[Any]:
     if spec.datatype is DataType.FLOAT32:
         return FLOAT
+    if spec.datatype is DataType.INT16 and spec.quantization and not is_per_channel(spec):
+        need(spec.zero_point == 0)
+        return SHORT
     need(spec.datatype in (DataType.UINT8, DataType.INT8) and not is_per_channel(spec))
     return BYTE
 

@@ -26,6 +26,20 @@ class Draw:
             scale, self.pick(low, high, *self.rng.integers(low, high, 3))
         )
 
+    def encoding(self, datatype=None, scale=1.0):
+        """8 bits with that scale, or int16 with about their range."""
+        if (datatype or self.pick(self.datatype, vx.DataType.INT16)) is not vx.DataType.INT16:
+            return vx.TensorSpec(self.datatype, quantization=self.range(scale))
+        return vx.TensorSpec(
+            "int16", quantization=vx.Quantization.fixed_point(8 - int(np.log2(scale)))
+        )
+
+    def either(self, x):
+        """`x`, or another input of its shape in int16."""
+        if self.pick(True, False, False):
+            return x
+        return add_input(self.graph, x.shape, "int16", vx.Quantization.fixed_point(8))
+
     def image(self, depth=None, datatype=None):
         depth = depth or self.pick(1, 3, 8, 21, 32, 75)
         width, height, batch = *self.rng.integers(7, 20, 2), self.pick(1, 1, 2)
@@ -125,6 +139,39 @@ def moves(d):
     return ops.ArgMax(d.pick(0, 1))(x) if d.pick(True, False) else x
 
 
+def int16_layers(d):
+    """Either side of a layer may be wide. Random int16 makes sums far past 32 bits."""
+    x, multiplier, ksize = d.either(d.image()), d.pick(0, 0, 1), d.pick((1, 1), (3, 3), (5, 2))
+    channels = x.shape[2] * multiplier or d.pick(1, 16, 41)
+    shape = (*ksize, channels, 1) if multiplier else (*ksize, x.shape[2], channels)
+    kernel = d.kernel(shape, 2 if multiplier else 3)
+    if x.datatype is vx.DataType.INT16:
+        spec = vx.TensorSpec("int16", shape, "constant", vx.Quantization.fixed_point(19))
+        kernel = d.graph.create_tensor(spec, random_stored(d.rng, spec))
+    op = ops.Conv2d(multiplier=multiplier, **d.pick({}, d.window()))
+    y = op(x, kernel, d.bias(channels), out=d.encoding())
+    return d.pick(y, ops.Relu()(y))
+
+
+def int16_pointwise(d):
+    x = d.pick(ops.Swish(), ops.Gelu(), ops.DataConvert())(d.either(d.image()), out=d.encoding())
+    shape = d.pick(x.shape, (1, 1, x.shape[2], 1), (1,))
+    other = add_input(d.graph, shape, x.datatype, x.quantization)
+    y = d.pick(ops.Add(), ops.Sub(), ops.Multiply())(x, other, out=d.encoding())
+    y = ops.Pool2d("max", "same", (3, 3), (2, 2))(ops.Concat(2)(y, y))
+    return ops.Resize("nearest_neighbor", 2)(ops.Pad((1, 0, 0, 0), (0, 2, 0, 0))(y))
+
+
+def attention(d):
+    width, tokens, heads = d.pick(8, 21, 48), d.pick(5, 37, 70), d.pick(1, 3)
+    x = d.either(add_input(d.graph, (width, tokens, heads), d.datatype, d.range(0.5)))
+    affine = [d.graph.create_constant(np.float32(d.rng.normal(0, 9, width))) for _ in range(2)]
+    x = ops.LayerNormalization(0)(x, *affine, out=x.quantization)
+    scores = ops.Matmul()(x, ops.Transpose((1, 0, 2))(x), out=d.encoding(x.datatype, 32))
+    weights = ops.Softmax(0.004, d.pick(0, 0, 1))(scores, out=d.encoding(x.datatype, 2**-9))
+    return ops.Matmul()(weights, x, out=d.encoding(x.datatype, 0.25))
+
+
 def float_ends(d):
     """Floats in a quantized model keep NumPy's bits too."""
     x = ops.DataConvert()(
@@ -150,11 +197,13 @@ def floats(d):
         ops.Tanh(), ops.Sigmoid(), ops.Swish(), ops.Gelu(True), ops.Gelu(False), ops.Relu6()
     )
     x = d.pick(ops.Softmax(0.7, d.pick(0, 2)), ops.ReduceMean((d.pick(0, 2),), True))(curve(x))
+    x = d.pick(x, ops.Matmul(transpose_b=True)(x, x))
     rows = ops.Reshape((x.shape[0], x.spec.size // x.shape[0]))(x)
     return ops.FullyConnected()(rows, ops.Slice(2, (0, 0), (-1, min(rows.shape[1], 37)))(rows))
 
 
 EXACT = (convolution, residual, other_layer, pool, resize, pointwise, moves, float_ends)
+EXACT += (int16_layers, int16_pointwise, attention)
 
 
 def run(build, seed, instruction_set, threads=1):

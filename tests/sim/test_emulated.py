@@ -16,7 +16,9 @@ HEADERS = Path(__file__).parent / "simde"
 def test_every_instruction_set_gives_numpys_bits(tmp_path, monkeypatch):
     path = build("_c", tmp_path, "-O0", "-DEMULATED", "-Wno-psabi", "-I", HEADERS)
     monkeypatch.setattr(library, "_built_path", lambda: str(path))
-    graphs.check_all(["avx512_vnni", "avx_vnni", "avx2", "neon_dot", "neon"], seeds=6)
+    graphs.check_all(
+        ["avx512_vbmi", "avx512_vnni", "avx_vnni", "avx2", "neon_dot", "neon"], seeds=6
+    )
 
 
 @pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-gcc"), reason="needs a cross compiler")

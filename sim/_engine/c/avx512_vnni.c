@@ -1,34 +1,22 @@
 /* AVX-512, with a dot product of bytes. */
 #include "common.h"
 #if HAS_X86
-#include <immintrin.h>
-
 #define TARGET FOR_TARGET("avx512f,avx512bw,avx512vl,avx512vnni")
-enum { LANES = 16, TILE = 8, GROUP = 4, LEAST_WEIGHT = -128, FUSES = 1 };
-#include "vector.h"
+#include "avx512.h"
 
-INLINE vint dot(vint sums, vint x, vint weights) {
-    return (vint)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)x, (__m512i)weights);
-}
-
-INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
-INLINE vfloat larger(vfloat limit, vfloat x) { return _mm512_max_ps(limit, x); }
-INLINE vfloat smaller(vfloat limit, vfloat x) { return _mm512_min_ps(limit, x); }
-INLINE int any(vint mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
-
-INLINE vint widen(const char *bytes) {
-    return (vint)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)bytes));
-}
-
-INLINE vint widen_pairs(const char *bytes) {
-    return (vint)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)bytes));
-}
-
-INLINE vbytes narrow(vint low, vint high) {
-    __m512i words = _mm512_packs_epi32((__m512i)low, (__m512i)high);
-    __m512i bytes = _mm512_packus_epi16(words, words); /* each quarter packs on its own */
-    __m512i order = (__m512i)(vint){0, 4, 8, 12, 1, 5, 9, 13};
-    return (vbytes)_mm512_castsi512_si256(_mm512_permutexvar_epi32(order, bytes));
+/* A permutation takes 64 pairs of entries. */
+INLINE vint look_up(const uint8_t *table, vint bytes) {
+    typedef uint16_t vwords __attribute__((vector_size(sizeof bytes)));
+    vwords found[2];
+    UNROLLED for (int half = 0; half < 2; half++) {
+        const vwords index = (vwords)bytes >> 8 * half, is_high = (vwords)((index & 128) != 0);
+        vwords pairs[2];
+        UNROLLED for (int p = 0; p < 2; p++)
+            pairs[p] = (vwords)_mm512_permutex2var_epi16(
+                (__m512i)load(table + 128 * p), (__m512i)(index >> 1), (__m512i)load(table + 128 * p + 64));
+        found[half] = ((pairs[1] & is_high) | (pairs[0] & ~is_high)) >> (index & 1) * 8;
+    }
+    return (vint)((found[0] & 255) | found[1] << 8);
 }
 
 #include "kernels.h"

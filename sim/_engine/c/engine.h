@@ -1,9 +1,11 @@
 /* What Python and C share. cffi reads this file too, so it has no directives.
 
-   A tensor holds bytes, which are 8-bit values counted from their type's least, or floats.
+   A tensor holds bytes, which are 8-bit values counted from their type's least, or int16, or
+   floats. The size of an element tells which.
    Kernels read up to SLACK bytes past a tensor's end, and check nothing: Python has. */
 
 enum { BLOCK = 48, RANK = 8, SLACK = 256 };
+enum { BYTE = 1, SHORT = 2, FLOAT = 4 };
 
 typedef struct {
     ptrdiff_t size, output, ksize, stride, dilation, before;
@@ -14,7 +16,7 @@ typedef struct {
     const char *data;
     ptrdiff_t image_stride, row_stride, pixel_stride, images, channels;
     axis down, across;
-    int is_float, zero_point;
+    int element, zero_point;
 } windows;
 
 /* How sums become the output. sim/_arithmetic defines each kind. */
@@ -23,9 +25,11 @@ typedef struct {
     int kind;
     int is_narrow; /* whether float32 is enough */
     char *y;       /* pixels, one after another */
+    int element;
     ptrdiff_t channels;
     const int32_t *bias; /* these have a value for each channel, in whole panels */
     const float *multiplier, *offset;
+    const double *long_bias; /* for the sums of int16, which pass 32 bits */
     float least, most, zero_point;
     double to_half;
     double low, high; /* the range that the layer alone would have had */
@@ -35,20 +39,27 @@ typedef struct {
     int relu_first;
 } epilogue;
 
-/* A task is BLOCK pixels by `span` channels. */
+/* Weights of 8 bits, or floats. Those of int16 are two planes: the low bytes, and the high. */
+typedef struct {
+    const int32_t *words; /* [matrix][panel][depth][channel] */
+    int shift;            /* what was taken off each weight to fit it in 8 bits */
+} plane;
+
+/* A task is BLOCK pixels by `span` channels. Each matrix of weights serves `pixels` of them. */
 typedef struct {
     windows x;
     epilogue out;
-    const int32_t *weights; /* [panel][depth][channel], in words of 32 bits */
-    ptrdiff_t depth, span;
-    int shift; /* what was taken off each weight to fit it in 8 bits */
+    plane weights[2];
+    ptrdiff_t depth, span, pixels;
+    int is_direct;  /* whether the pixels are evenly spaced rows as they lie */
+    int is_unfused; /* whether a product of floats is rounded before it is added */
 } convolution;
 
 /* A depthwise convolution or a pool. A task is `band` rows by `span` channels. */
 typedef struct {
     windows x;
     epilogue out;
-    const float *weights; /* [panel][tap][channel] */
+    const int32_t *weights[2]; /* [panel][tap][channel]: floats, or for int16 two planes */
     ptrdiff_t panel_stride, tap_stride, band, span;
     ptrdiff_t ring, width; /* the rows, a power of two, and the pixels that the scratch holds */
     float padding;
@@ -56,12 +67,15 @@ typedef struct {
 } sliding;
 
 enum {
-    COPY_BYTE, COPY_FLOAT, LOOK_UP, LOOK_UP_FLOAT, LOOK_UP_PAIR, QUANTIZE,
+    COPY, LOOK_UP, LOOK_UP_PAIR,
+    AFFINE, SHADER_SUM, CORE_SUM, PRODUCT, SHORT_PRODUCT,
     ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, PRELU, SQUARE_ROOT, SIGMOID, TANH, ERF
 };
 typedef struct {
     char *data;
     ptrdiff_t stride[RANK]; /* in bytes, innermost first */
+    int element;
+    float zero_point, gain;
 } strided;
 
 /* y = function(a, b). A task is `chunk` elements. */
@@ -70,7 +84,7 @@ typedef struct {
     ptrdiff_t size[RANK], count, chunk;
     strided y, a, b;
     const void *table;
-    float gain, offset;
+    float bias, offset, least;
 } mapping;
 
 /* A task is `band` rows of the output. `x` gives the input, and the output's size. */
@@ -87,13 +101,15 @@ typedef struct {
 } resizing;
 
 /* A function of each line of adjacent values. A task is `chunk` lines. */
-enum { ARGMAX, MEAN, SOFTMAX };
+enum { ARGMAX, MEAN, SOFTMAX, SHADER_SOFTMAX, LAYER_NORM };
 typedef struct {
-    int function;
+    int function, x_element, y_element;
     const char *x;
     char *y;
     ptrdiff_t count, length, chunk;
-    float beta;
+    float gain, offset, least;
+    const float *table, *gamma, *beta;
+    int sums_in_fours;
 } reduction;
 
 typedef void (*kernel)(const void *job, ptrdiff_t task, char *scratch);

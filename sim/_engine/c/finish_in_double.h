@@ -103,9 +103,38 @@ static __attribute__((noinline)) TARGET void finish_wide(const epilogue *job, co
                 y += with_residual(SHORT_BITS, &e, sum * gain, ((few_ints *)residual)[part]);
             else
                 y += with_residual(STREAM_BITS, &e, sum * gain, ((few_ints *)residual)[part]);
-            ((few_ints *)stored)[part] = __builtin_convertvector(clamp(y, e.least, 255), few_ints);
+            ((few_ints *)stored)[part] = __builtin_convertvector(clamp(y, e.least, INT16_MAX), few_ints);
         }
-        const vbytes bytes = narrow(stored[0], stored[1]);
-        store_part(e.y + place, &bytes, lesser(PANEL, e.channels - channel), PANEL);
+        store_panel(e.element, e.y + place * e.element, stored, lesser(PANEL, e.channels - channel));
+    }
+}
+
+/* The sums of int16 come in `places` runs of RUN panels, each worth 256 times the one before. */
+enum { RUN = BLOCK + 4 };
+
+INLINE void finish_long(int places, const epilogue *job, const panel *sums, ptrdiff_t pixel,
+                        ptrdiff_t pixels, ptrdiff_t channel) {
+    const epilogue e = *job;
+    for (ptrdiff_t i = 0; i < pixels; i++) {
+        panel stored;
+        UNROLLED for (int v = 0; v < 2; v++) {
+            vbytes halves[2];
+            UNROLLED for (int h = 0; h < 2; h++) {
+                const ptrdiff_t c = channel + v * LANES + h * DOUBLES;
+                vdouble sum = (vdouble)load(e.long_bias + c);
+                UNROLLED for (int p = 0; p < places; p++)
+                    sum += DOUBLED(((few_ints *)&sums[p * RUN + i][v])[h]) * (1 << 8 * p);
+                const few_floats gain = *(few_floats *)(e.multiplier + c);
+                sum = e.kind == CORE ? sum * DOUBLED(gain)
+                                     : DOUBLED(__builtin_convertvector(sum, few_floats) * gain);
+                sum = clamp(sum, e.least - e.zero_point, INT16_MAX);
+                const vdouble rounded = e.kind == CORE ? sum + 0x1.8p52 + e.zero_point
+                                                       : sum + (0x1.8p52 + e.zero_point);
+                halves[h] = (vbytes)__builtin_convertvector((vlong)rounded, few_ints);
+            }
+            stored[v] = join(halves[0], halves[1]);
+        }
+        char *y = e.y + ((pixel + i) * e.channels + channel) * e.element;
+        store_panel(e.element, y, stored, lesser(PANEL, e.channels - channel));
     }
 }

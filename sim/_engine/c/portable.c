@@ -11,14 +11,10 @@ INLINE vint dot(vint sums, vint x, vint weights) {
     return sums + (x & 0xFFFF) * ((vint)((vuint)weights << 16) >> 16) + (x >> 16) * (weights >> 16);
 }
 
-INLINE vfloat choose(vint mask, vfloat a, vfloat b) {
-    return (vfloat)((mask & (vint)a) | (~mask & (vint)b));
-}
-
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return a * b + c; }
 INLINE vfloat larger(vfloat limit, vfloat x) { return choose(limit > x, limit, x); }
 INLINE vfloat smaller(vfloat limit, vfloat x) { return choose(limit < x, limit, x); }
-INLINE int any(vint mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
+INLINE int any_negative(vint x) { return (x[0] | x[1] | x[2] | x[3]) < 0; }
 
 INLINE vint widen(const char *bytes) {
     const uint8_t *b = (const uint8_t *)bytes;
@@ -31,6 +27,10 @@ INLINE vint widen_pairs(const char *bytes) {
     return (vint)__builtin_convertvector(loaded, vpairs);
 }
 
+INLINE vint join(vbytes low, vbytes high) {
+    return load((vbytes[]){low, high});
+}
+
 INLINE vbytes narrow(vint low, vint high) {
     vbytes bytes;
     for (int i = 0; i < PANEL; i++) {
@@ -39,6 +39,13 @@ INLINE vbytes narrow(vint low, vint high) {
     }
     return bytes;
 }
+
+INLINE vint look_up(const uint8_t *table, vint bytes) {
+    for (size_t i = 0; i < sizeof bytes; i++) ((uint8_t *)&bytes)[i] = table[((uint8_t *)&bytes)[i]];
+    return bytes;
+}
+
+INLINE void store(char *y, vint bytes, ptrdiff_t count) { store_in_pieces(y, bytes, count); }
 
 #include "kernels.h"
 INSTRUCTION_SET(portable);

@@ -2,11 +2,14 @@
 
 /* A key is a value above the distance from the line's end, so the first of equals is greatest. */
 INLINE int32_t first_greatest(const uint8_t *line, int32_t length) {
-    int32_t best = 0;
-    for (int32_t i = 0; i < length; i++) {
-        const int32_t key = line[i] << 23 | (length - i);
-        best = key > best ? key : best;
+    vint keys = {0}, left;
+    UNROLLED for (int i = 0; i < LANES; i++) left[i] = length - i;
+    for (int32_t i = 0; i < length; i += LANES, left -= LANES) {
+        const vint key = (widen((const char *)line + i) << 23 | left) & (left > 0);
+        keys = (vint)choose(key > keys, (vfloat)key, (vfloat)keys);
     }
+    int32_t best = 0;
+    _Pragma("GCC unroll 1") for (int i = 0; i < LANES; i++) best = keys[i] > best ? keys[i] : best;
     return length - (best & 0x7FFFFF);
 }
 
@@ -34,13 +37,57 @@ INLINE void softmax(const float *restrict line, float *restrict y, ptrdiff_t len
     for (i = 0; i < length; i++) y[i] *= share;
 }
 
+/* As sim/_arithmetic/normalization.py defines it. `table` has the power for each step below the peak. */
+INLINE void shader_softmax(int element, const reduction *r, const char *x, char *y, float *powers) {
+#define AT(i) (element == BYTE ? ((const uint8_t *)x)[i] : ((const int16_t *)x)[i])
+    int32_t peak = INT16_MIN;
+    for (ptrdiff_t i = 0; i < r->length; i++) peak = AT(i) > peak ? AT(i) : peak;
+    for (ptrdiff_t i = 0; i < r->length; i++) powers[i] = r->table[peak - AT(i)];
+#undef AT
+    memset(powers + r->length, 0, sizeof(panel));
+    float total = 0;
+    for (const float *p = powers; p < powers + r->length; p += r->sums_in_fours ? 4 : 1)
+        total += r->sums_in_fours ? (float)((double)p[0] + p[1] + p[2] + p[3]) : *p;
+    for (ptrdiff_t i = 0; i < r->length; i += PANEL) {
+        panel stored;
+        UNROLLED for (int v = 0; v < 2; v++) {
+            const vfloat share = (vfloat)load(powers + i + v * LANES) * (1 / total);
+            stored[v] = round_to_integers(share * r->gain + r->offset, r->least);
+        }
+        store_panel(r->y_element, y + i * r->y_element, stored, lesser(PANEL, r->length - i));
+    }
+}
+
+/* Sixteen threads of a shader each sum their share. `offset` is the epsilon. */
+INLINE void layer_norm(const reduction *r, const float *restrict x, float *restrict y) {
+    typedef float threads __attribute__((vector_size(64)));
+    threads sums = {0}, squares = {0};
+    for (ptrdiff_t i = 0; i < r->length; i += 16) {
+        threads some = {0};
+        if (i + 16 <= r->length) memcpy(&some, x + i, sizeof some);
+        else memcpy(&some, x + i, (r->length - i) * sizeof *x);
+        sums += some, squares += some * some;
+    }
+    float sum = 0, square = 0;
+    for (int i = 0; i < 16; i++) sum += sums[i], square += squares[i];
+    const float share = 1.0f / r->length, mean = sum * share;
+    const float inverse = 1 / __builtin_sqrt(square * share - mean * mean + r->offset);
+    for (ptrdiff_t i = 0; i < r->length; i++) {
+        const float gain = r->gamma[i] * inverse;
+        y[i] = r->beta[i] - gain * mean + gain * x[i];
+    }
+}
+
 static TARGET void reduce(const void *job, ptrdiff_t task, char *scratch) {
     const reduction r = *(const reduction *)job;
-    for (ptrdiff_t i = task * r.chunk; i < lesser((task + 1) * r.chunk, r.count); i++)
-        if (r.function == ARGMAX)
-            ((int32_t *)r.y)[i] = first_greatest((const uint8_t *)r.x + i * r.length, r.length);
-        else if (r.function == MEAN)
-            ((float *)r.y)[i] = sum_of((const float *)r.x + i * r.length, r.length) / r.length;
-        else
-            softmax((const float *)r.x + i * r.length, (float *)r.y + i * r.length, r.length, r.beta);
+    for (ptrdiff_t i = task * r.chunk; i < lesser((task + 1) * r.chunk, r.count); i++) {
+        const void *x = r.x + i * r.length * r.x_element;
+        void *y = r.y + i * (r.function < SOFTMAX ? 1 : r.length) * r.y_element;
+        if (r.function == ARGMAX) *(int32_t *)y = first_greatest(x, r.length);
+        else if (r.function == MEAN) *(float *)y = sum_of(x, r.length) / r.length;
+        else if (r.function == SOFTMAX) softmax(x, y, r.length, r.gain);
+        else if (r.function == LAYER_NORM) layer_norm(&r, x, y);
+        else if (r.x_element == BYTE) shader_softmax(BYTE, &r, x, y, (float *)scratch);
+        else shader_softmax(SHORT, &r, x, y, (float *)scratch);
+    }
 }

@@ -22,8 +22,7 @@ INLINE void weigh_row(const resizing *r, const char *image, ptrdiff_t row, char 
                                r->weights[4 * (row * width + column) + corner];
             UNROLLED for (int v = 0; v < 2; v++)
                 sums[v] = (sums[v] + 0x7FFFFF + (sums[v] >> 24 & 1)) >> 24;
-            const vbytes bytes = narrow((vint)sums[0], (vint)sums[1]);
-            store_part(y + column * channels + at, &bytes, lesser(PANEL, channels - at), PANEL);
+            store_panel(BYTE, y + column * channels + at, (vint *)sums, lesser(PANEL, channels - at));
         }
 }
 
@@ -48,7 +47,7 @@ INLINE void widen_sources(int is_float, const resizing *r, const char *image, pt
 
 INLINE void mix_row(const resizing *r, const float *top, const float *slope, float down,
                     ptrdiff_t count, char *y) {
-    if (r->x.is_float) {
+    if (r->x.element == FLOAT) {
         for (ptrdiff_t i = 0; i < count; i++) ((float *)y)[i] = slope[i] * down + top[i];
         return;
     }
@@ -63,8 +62,7 @@ INLINE void mix_row(const resizing *r, const float *top, const float *slope, flo
                                     : round_product(half, splat_float(r->gain), r->zero_point),
                                 0);
         }
-        const vbytes bytes = narrow(stored[0], stored[1]);
-        store_part(y + at, &bytes, lesser(PANEL, count - at), PANEL);
+        store_panel(BYTE, y + at, stored, lesser(PANEL, count - at));
     }
 }
 
@@ -72,7 +70,7 @@ static TARGET void resize(const void *job, ptrdiff_t task, char *scratch) {
     const resizing r = *(const resizing *)job; /* a copy, which no store can change */
     const ptrdiff_t height = r.x.down.output, bands = pieces(height, r.band);
     const ptrdiff_t first = task % bands * r.band, count = r.x.across.output * r.x.channels;
-    const ptrdiff_t size = r.x.is_float ? 4 : 1;
+    const ptrdiff_t size = r.x.element;
     const char *image = r.x.data + task / bands * r.x.image_stride;
     float *top = (float *)scratch, *slope = top + count + PANEL;
     for (ptrdiff_t row = first; row < lesser(first + r.band, height); row++) {
@@ -83,7 +81,7 @@ static TARGET void resize(const void *job, ptrdiff_t task, char *scratch) {
             weigh_row(&r, image, row, y);
         else {
             if (row == first || memcmp(r.rows + 2 * row, r.rows + 2 * row - 2, 2 * sizeof *r.rows))
-                widen_sources(r.x.is_float, &r, image, row, top, slope);
+                widen_sources(size == FLOAT, &r, image, row, top, slope);
             mix_row(&r, top, slope, r.down[row], count, y);
         }
     }

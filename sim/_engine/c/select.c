@@ -1,7 +1,7 @@
 /* Find the instruction sets that this processor has. */
 #include "common.h"
 
-extern const instruction_set avx512_vnni, avx_vnni, avx2, neon_dot, neon, portable;
+extern const instruction_set avx512_vbmi, avx512_vnni, avx_vnni, avx2, neon_dot, neon, portable;
 
 #ifdef EMULATED
 #define IF_PRESENT(test, set) found[count++] = &set
@@ -11,6 +11,7 @@ extern const instruction_set avx512_vnni, avx_vnni, avx2, neon_dot, neon, portab
 #if HAS_X86
 #include <cpuid.h>
 #define HAS(feature) __builtin_cpu_supports(feature)
+#define HAS_AVX512_VNNI (HAS("avx512bw") && HAS("avx512vl") && HAS("avx512vnni"))
 
 /* Not every compiler that can build it has a name for it in __builtin_cpu_supports. */
 static int has_avx_vnni(void) {
@@ -28,10 +29,11 @@ static int has_dot_products(void) { return 0; }
 #endif
 
 const instruction_set *vx_instruction_set(int index) {
-    const instruction_set *found[6];
+    const instruction_set *found[7];
     int count = 0;
 #if HAS_X86
-    IF_PRESENT(HAS("avx512bw") && HAS("avx512vl") && HAS("avx512vnni"), avx512_vnni);
+    IF_PRESENT(HAS_AVX512_VNNI && HAS("avx512vbmi"), avx512_vbmi);
+    IF_PRESENT(HAS_AVX512_VNNI, avx512_vnni);
 #if HAS_AVX_VNNI
     IF_PRESENT(HAS("avx2") && HAS("fma") && has_avx_vnni(), avx_vnni);
 #endif

@@ -5,6 +5,7 @@ typedef int32_t vint __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
 typedef float vfloat __attribute__((vector_size(4 * LANES)));
 typedef uint8_t vbytes __attribute__((vector_size(PANEL)));
+typedef int16_t vshorts __attribute__((vector_size(2 * LANES)));
 typedef vint panel[2];
 
 /* Each instruction set defines these. */
@@ -15,7 +16,10 @@ INLINE vfloat smaller(vfloat limit, vfloat x);
 INLINE vint widen(const char *bytes);       /* one for each lane */
 INLINE vint widen_pairs(const char *bytes); /* two for each lane */
 INLINE vbytes narrow(vint low, vint high); /* saturates */
-INLINE int any(vint mask);
+INLINE vint join(vbytes low, vbytes high);
+INLINE int any_negative(vint x);
+INLINE vint look_up(const uint8_t *table, vint bytes);  /* each of them, in a table of 256 */
+INLINE void store(char *y, vint bytes, ptrdiff_t count); /* the first so many */
 
 /* Adding this leaves a float no fraction bits, which rounds it half to even. */
 #define ROUNDER 0x1.8p23f
@@ -44,14 +48,49 @@ INLINE vint unround(vfloat rounded, float least) {
     return (vint)larger(splat_float(ROUNDER + least), rounded) - ROUNDER_BITS;
 }
 
-/* memcpy, without a call, for the first `count` of `size` bytes. */
-INLINE void store_part(char *y, const void *source, ptrdiff_t count, int size) {
-    const char *x = source;
-    if (count == size) {
-        memcpy(y, x, size);
+INLINE vfloat choose(vint mask, vfloat a, vfloat b) {
+    return (vfloat)((mask & (vint)a) | (~mask & (vint)b));
+}
+
+INLINE vfloat load_floats(int element, const char *x) {
+    if (element == FLOAT) return (vfloat)load(x);
+    if (element == BYTE) return to_floats(widen(x));
+    vshorts shorts;
+    memcpy(&shorts, x, sizeof shorts);
+    return to_floats(__builtin_convertvector(shorts, vint));
+}
+
+/* The first `count` of a panel. Bytes saturate; int16 must be above their least already. */
+INLINE void store_panel(int element, char *y, const panel values, ptrdiff_t count) {
+    vint words = values[0];
+    vbytes halves[2] = {0};
+    if (element == BYTE) halves[0] = halves[1] = narrow(values[0], values[1]);
+    else if (element == SHORT) UNROLLED for (int v = 0; v < 2; v++) {
+        const vint most = splat(INT16_MAX), fits = values[v] < most;
+        halves[v] = (vbytes)__builtin_convertvector((values[v] & fits) | (most & ~fits), vshorts);
+    }
+    if (element != FLOAT && count == PANEL) {
+        memcpy(y, &halves[0], PANEL);
+        if (element == SHORT) memcpy(y + PANEL, &halves[1], PANEL);
         return;
     }
-    UNROLLED for (int piece = size / 2; piece; piece /= 2) {
+    if (element != FLOAT) words = join(halves[0], halves[1]);
+    const ptrdiff_t size = count * element, whole = sizeof(vint);
+    store(y, words, lesser(size, whole));
+    if (size > whole) store(y + whole, values[1], size - whole);
+}
+
+/* Half to even. A NaN becomes the least. */
+INLINE vint round_to_integers(vfloat x, float least) {
+    return (vint)(choose(x > least, x, splat_float(least)) + ROUNDER) - ROUNDER_BITS;
+}
+
+/* `store`, where no instruction does it. */
+INLINE void store_in_pieces(char *y, vint bytes, ptrdiff_t count) {
+    const char *x = (const char *)&bytes;
+    if (count == sizeof bytes) memcpy(y, x, sizeof bytes);
+    else if (count == sizeof bytes / 2) memcpy(y, x, sizeof bytes / 2);
+    else UNROLLED for (int piece = sizeof bytes / 2; piece; piece /= 2) {
         if (!(count & piece)) continue;
         memcpy(y, x, piece);
         x += piece, y += piece;

@@ -8,6 +8,10 @@
 #undef _mm256_dpbusd_avx_epi32
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepu8_epi16
+#undef _mm512_mask_storeu_epi8
+#define _mm512_mask_storeu_epi8(y, mask, x) memcpy(y, (__m512i[]){x}, __builtin_popcountll(mask))
+#undef _mm256_mask_storeu_epi8
+#define _mm256_mask_storeu_epi8(y, mask, x) memcpy(y, (__m256i[]){x}, __builtin_popcount(mask))
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #define WIDENED(x, count, type) \
     ((__m512i) __builtin_convertvector((uint8_t __attribute__((vector_size(count))))(x), \
