@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vx._backend import Options
 from vx._core.program import Program
@@ -12,6 +12,7 @@ from vx.ffi._installation import find_installation
 from vx.ffi._isolation import Worker, worker_for
 from vx.ffi._refusal import naming_refused_layer
 from vx.ffi._remote import on_host
+from vx.ffi._viplite import viplite_runtime
 
 CPU = "SW"
 """The log's name for the engine of a job that the driver computes itself."""
@@ -53,9 +54,15 @@ class Listing:
     """None if the graph fits no network binary, or none was asked for."""
 
 
-@on_host
 def list_jobs(options: Options, program: Program, export: bool) -> Listing:
-    """Compile `program` without the cache, and run nothing."""
+    """Compile `program` without the cache, and run nothing. For VIPLite, this PC does."""
+    return _list_jobs(
+        replace(options, host=None) if viplite_runtime(options) else options, program, export
+    )
+
+
+@on_host
+def _list_jobs(options: Options, program: Program, export: bool) -> Listing:
     reporting = find_installation(options.sdk).with_variables(REPORTING)
     with (
         naming_refused_layer(reporting, program, options, export=export),
@@ -83,7 +90,7 @@ def compile_and_list(
 
 @on_host
 def is_board(options: Options) -> bool:
-    return not find_installation(options.sdk).is_emulator
+    return bool(viplite_runtime(options)) or not find_installation(options.sdk).is_emulator
 
 
 def parse_jobs(log: str) -> list[LoggedJob]:

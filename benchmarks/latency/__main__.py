@@ -8,7 +8,7 @@ import itertools
 import json
 import pickle
 import statistics
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.latency.fit import fit
@@ -27,10 +27,13 @@ ROOT = Path(__file__).parents[2]
 
 
 def measure(entry, keep):
-    """The work by the driver's list of jobs, and by the schedule with a traffic of 1."""
+    """The work by the driver's list of jobs, and by the schedule alone."""
     graph = entry.build()
-    program, options = lower(graph).program, options_of(graph)
+    program, options = lower(graph, skip=["read-interleaved"]).program, options_of(graph)
     path, chip = keep and keep / f"{entry.target} {entry.name}.pickle", options.target
+    rough = (rough_work(job, program, chip) for job in schedule(program, chip).jobs)
+    if not entry.is_listed:
+        return None, sum(rough, Work(runs=1))
     if path and path.exists():
         jobs = pickle.loads(path.read_bytes())
     else:
@@ -38,18 +41,15 @@ def measure(entry, keep):
         if path:
             path.write_bytes(pickle.dumps(jobs))
     listed = (work_of(match, chip) for match in match_jobs(program, chip, jobs))
-    rough = (rough_work(job, program, chip, 1) for job in schedule(program, chip).jobs)
     return sum(listed, Work(runs=1)), sum(rough, Work(runs=1))
 
 
 def fit_all(rows):
-    """Each chip's timing and traffic. A chip with no rows gets the traffic of all."""
-    ratios = [(entry.target, a.memory_bytes / b.memory_bytes) for entry, a, b in rows]
-    traffic = {
-        chip: statistics.median([r for c, r in ratios if c == chip] or [r for _, r in ratios])
-        for chip in UNITS
-    }
-    return fit([(entry.target, listed, entry.ms) for entry, listed, _ in rows]), traffic
+    """Each chip's timing for the driver's lists, and for the schedule alone."""
+    return [
+        fit([(row[0].target, row[column], row[0].ms) for row in rows if row[column]])
+        for column in (1, 2)
+    ]
 
 
 def held_out(rows):
@@ -57,9 +57,9 @@ def held_out(rows):
     networks = {entry.network for entry in PUBLISHED}
     fits = {n: fit_all([row for row in rows if row[0].network is not n]) for n in networks}
     for entry, listed, rough in rows:
-        timing, traffic = (each[entry.target] for each in fits[entry.network])
-        rough = replace(rough, memory_bytes=traffic * rough.memory_bytes)
-        yield entry, timing.milliseconds(listed), timing.milliseconds(rough)
+        for_lists, for_shapes = (each[entry.target] for each in fits[entry.network])
+        roughly = for_shapes.milliseconds(rough)
+        yield entry, for_lists.milliseconds(listed) if listed else roughly, roughly
 
 
 def report(results):
@@ -70,7 +70,7 @@ def report(results):
         (a, b)
         for a, b in itertools.permutations(results, 2)
         if (a[0].target, a[0].model) == (b[0].target, b[0].model)
-        and a[0].per_channel > b[0].per_channel
+        and (a[0].datatype, b[0].datatype) == ("int8", "uint8")
     ]
     for column, name in ((1, "vx profile"), (2, "vx inspect")):
         ratios = [row[column] / row[0].ms for row in results]
@@ -83,12 +83,16 @@ def report(results):
 
 
 def write(rows, results):
-    timings, traffic = fit_all(rows)
+    def rounded(timing):
+        return {name: float(f"{x:.3g}") for name, x in asdict(timing.cycles).items()}
+
+    listed, rough = fit_all(rows)
     fits = {
         chip: {
-            "timing": {name: float(f"{x:.3g}") for name, x in asdict(timings[chip]).items()},
+            "megahertz": round(listed[chip].megahertz),
+            "listed": rounded(listed[chip]),
+            "rough": rounded(rough[chip]),
             "published_times": sum(entry.target == chip for entry in PUBLISHED),
-            "traffic": round(traffic[chip], 2),
         }
         for chip in UNITS
     }

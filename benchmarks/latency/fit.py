@@ -1,48 +1,50 @@
 """Fit each chip's timing to published times, by least squares on their logarithms.
 
-A chip has few times, so each of its parameters is drawn towards a value that all chips share.
+A chip has few times, so each of its costs is drawn towards a value that all chips share, and that
+towards a prior.
 """
+
+from dataclasses import astuple
 
 import numpy as np
 
-from vx._npu.timing import UNITS, Timing
+from vx._npu.timing import UNITS, Timing, Work
 
-SOURCED_MEGAHERTZ = {
+MEGAHERTZ = {
     "imx8mp": 1000,  # what the driver assumes
     "a311d": 800,  # cycles over time, in Khadas's log
+    "s905d3": 800,  # assumed
     "stm32mp25": 800,  # ST's wiki
+    "t527": 696,  # Radxa's logs
     "a733": 990,  # cycles over time, in Radxa's logs
+    "v853": 800,  # assumed
 }
-_START = Timing(800, 8, 5000, 60000, 16, 0.2)
-_SHARED_SPREAD = (0.001, 1, 1, 1, 1, 1)
-_CHIP_SPREAD = (0.3, 0.5, 0.5)
-"""Of the clock where it has no source, the bandwidth and the cost of a job, as logarithms."""
-_NOISE = 0.2
-_ROUNDS = 8
+# A shader's 0.6 cycles a value are from a real i.MX 8M Plus's counters.
+_PRIOR = Work(60_000, 8000, 0.1, 1, 1, 1, 0.3, 0.6, 10, 0.1, 3)
+_SHARED_SPREAD = Work(1, 1, 1, 0.2, 0.7, 0.4, 1, 0.3, 1, 1, 1)
+_CHIP_SPREAD = Work(0.2, 0.2, 0.5, 0.05, 0.05, 0.05, 0.01, 0.01, 0.3, 0.1, 0.1)
+_NOISE = 0.1
+_ROUNDS = 20
 
 
 def fit(samples):
     """Each chip's `Timing`, for samples of (chip, work, milliseconds)."""
-    spreads = np.array([*_SHARED_SPREAD, *_CHIP_SPREAD * len(UNITS)])
-    logs, nudges = np.zeros(len(spreads)), 1e-4 * np.eye(len(spreads))
-
-    def errors(logs):
-        timings = _timings(logs)
-        return np.log([timings[chip].milliseconds(work) / ms for chip, work, ms in samples])
-
+    spreads = np.array([astuple(_SHARED_SPREAD), *[astuple(_CHIP_SPREAD)] * len(UNITS)])
+    places = np.array([1 + list(UNITS).index(chip) for chip, _, _ in samples])
+    work = np.array([astuple(work) for _, work, _ in samples]) * astuple(_PRIOR)
+    cycles = np.array([1000 * ms * MEGAHERTZ[chip] for chip, _, ms in samples])
+    logs, pull = np.zeros_like(spreads), (_NOISE / spreads.ravel()) ** 2
     for _ in range(_ROUNDS):  # Gauss-Newton
-        now = errors(logs)
-        slopes = np.array([(errors(logs + nudge) - now) / 1e-4 for nudge in nudges])
-        curvature = slopes @ slopes.T + np.diag((_NOISE / spreads) ** 2)
-        logs -= np.linalg.solve(curvature, slopes @ now + logs * (_NOISE / spreads) ** 2)
-    return _timings(logs)
-
-
-def _timings(logs):
-    shared, own = np.split(np.exp(logs), [len(_SHARED_SPREAD)])
-    timings = {}
-    for chip, factors in zip(UNITS, own.reshape(len(UNITS), -1), strict=True):
-        values = shared * list(vars(_START).values())
-        values[: len(factors)] *= factors
-        timings[chip] = Timing(SOURCED_MEGAHERTZ.get(chip, values[0]), *values[1:])
-    return timings
+        terms = work * np.exp(logs[0] + logs[places])
+        slopes = np.zeros((len(samples), *logs.shape))
+        slopes[:, 0] = slopes[np.arange(len(samples)), places] = terms / terms.sum(1, keepdims=True)
+        slopes, errors = slopes.reshape(len(samples), -1), np.log(terms.sum(1) / cycles)
+        trust = 1 / (1 + (errors / _NOISE / 2) ** 2)  # a few sources time more than the NPU
+        curvature = slopes.T * trust @ slopes + np.diag(pull)
+        logs -= np.linalg.solve(curvature, trust * errors @ slopes + logs.ravel() * pull).reshape(
+            logs.shape
+        )
+    costs = np.exp(logs[0] + logs[1:]) * astuple(_PRIOR)
+    return {
+        chip: Timing(MEGAHERTZ[chip], Work(*own)) for chip, own in zip(UNITS, costs, strict=True)
+    }

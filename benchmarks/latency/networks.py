@@ -1,9 +1,11 @@
 """Well-known networks, from their papers' tables. Each function returns its outputs."""
 
+import numpy as np
+
 from vx import ops
 
 
-def _mobilenet_v1_stages(net, size, width):
+def mobilenet_v1_stages(net, size, width):
     x = net.conv(net.input(size), int(32 * width), 3, 2)
     for channels, stride, repeats in (
         (64, 1, 1),
@@ -18,30 +20,17 @@ def _mobilenet_v1_stages(net, size, width):
 
 
 def mobilenet_v1(net, size=224, width=1.0, classes=1001):
-    *_, x = _mobilenet_v1_stages(net, size, width)
+    *_, x = mobilenet_v1_stages(net, size, width)
     return [net.softmax(net.conv(net.average(x), classes))]
 
 
-def ssd_mobilenet_v1(net, classes):
-    *_, fine, x = _mobilenet_v1_stages(net, 300, 1.0)
-    maps = [fine, x]
-    for channels in (512, 256, 256, 128):
-        maps.append(net.conv(net.conv(maps[-1], channels // 2), channels, 3, 2))
-
-    def head(length):
-        parts = [net.rows(net.conv(x, (3 if x is fine else 6) * length), length) for x in maps]
-        return net.apply(ops.Concat(1), *parts)
-
-    return [head(4), net.apply(ops.Sigmoid(), head(classes))]
-
-
-def _mobilenet_v2_stages(net, size, width):
+def mobilenet_v2_stages(net, size, width, last_stride=2):
     def scaled(channels):
         rounded = max(8, int(channels * width + 4) // 8 * 8)
         return rounded + 8 * (rounded < 0.9 * channels * width)
 
     x = net.conv(net.depthwise(net.conv(net.input(size), scaled(32), 3, 2)), scaled(16))
-    stages = (24, 2, 2), (32, 2, 3), (64, 2, 4), (96, 1, 3), (160, 2, 3), (320, 1, 1)
+    stages = (24, 2, 2), (32, 2, 3), (64, 2, 4), (96, 1, 3), (160, last_stride, 3), (320, 1, 1)
     for channels, stride, repeats in stages:
         for repeat in range(repeats):
             y = net.depthwise(net.conv(x, 6 * x.shape[2]), 1 if repeat else stride)
@@ -52,19 +41,93 @@ def _mobilenet_v2_stages(net, size, width):
 
 
 def mobilenet_v2(net, size=224, width=1.0, classes=1000):
-    *_, x = _mobilenet_v2_stages(net, size, width)
+    *_, x = mobilenet_v2_stages(net, size, width)
     return [net.softmax(net.dense(net.average(x), classes))]
 
 
-def movenet_heatmaps(net, size):
-    """MoveNet Lightning, with only the head for 13 keypoints."""
-    stages = list(_mobilenet_v2_stages(net, size, 1.0))
+def movenet(net, size, width=1.0, heads=(13,)):
+    """With one head, ST's model of heat maps. The published decoding is left out."""
+    stages = list(mobilenet_v2_stages(net, size, width))
     x = net.conv(stages[-1], 64)
     for lateral, channels in zip(stages[2::-1], (32, 24, 24), strict=True):
-        x = ops.Resize("bilinear", 2, half_pixel_centers=True)(x)
+        x = net.enlarge(x, 2 * x.shape[0])
         x = net.conv(net.depthwise(net.add(x, net.conv(lateral, x.shape[2]))), channels)
-    heatmaps = net.conv(net.conv(net.depthwise(x), 96), 13)
-    return [net.rows(net.apply(ops.Sigmoid(), heatmaps), 13)]
+    maps = [net.conv(net.conv(net.depthwise(x), 96), channels) for channels in heads]
+    return [net.rows(net.apply(ops.Sigmoid(), y), y.shape[2]) for y in maps]
+
+
+def deeplab_v3(net, size):
+    """On half a MobileNet v2. ST's has dilated branches, and Google's smaller one has none."""
+    *_, coarse, _, x, _ = mobilenet_v2_stages(net, size, 0.5, last_stride=1)
+    x, rates = (net.conv(coarse, 288), (6, 12, 18)) if size == 512 else (x, ())
+    dilated = [net.conv(x, 256, 3, dilation=rate) for rate in rates]
+    pooled = net.enlarge(net.conv(net.average(x), 256), x.shape[0])
+    scores = net.conv(net.conv(net.concat(net.conv(x, 256), *dilated, pooled), 256), 21)
+    return [net.rows(net.enlarge(scores, size), 21)]
+
+
+def pp_liteseg(net):
+    """The smaller one, on STDC1, with 19 classes."""
+
+    def stdc(x, channels, stride):
+        parts = [net.conv(x, channels // 2)]
+        x = net.depthwise(parts[0], 2) if stride > 1 else parts[0]
+        parts[0] = net.pool(parts[0], 3, 2, kind="avg") if stride > 1 else x
+        for share in (4, 8, 8):
+            parts.append(x := net.conv(x, channels // share, 3))
+        return net.concat(*parts)
+
+    x, maps = net.conv(net.conv(net.input(512), 32, 3, 2), 64, 3, 2), []
+    for channels in (256, 512, 1024):
+        maps.append(x := stdc(stdc(x, channels, 2), channels, 1))
+    bins = (net.pool(x, side, side, "valid", "avg") for side in (16, 8, 4))
+    a, b, c = (net.enlarge(net.conv(each, 128), 16) for each in bins)
+    x = net.conv(net.add(net.add(a, b), c), 128, 3)
+    for fine, channels in zip(maps[::-1], (128, 64, 32), strict=True):
+        x, fine = net.enlarge(x, fine.shape[0]), net.conv(fine, x.shape[2], 3)
+        reductions = (op([2], keep_dims=True) for op in (ops.ReduceMean, ops.ReduceMax))
+        summary = net.concat(*(net.apply(op, y) for op in reductions for y in (x, fine)))
+        gate = net.apply(ops.Sigmoid(), net.conv(net.conv(summary, 2, 3), 1, 3))
+        x = net.add(*(net.apply(ops.Multiply(), y, gate) for y in (x, fine)))
+        x = net.conv(x, channels, 3)
+    return [net.enlarge(net.conv(net.conv(x, 32, 3), 19), 512)]
+
+
+def face_landmarks(net):
+    """MediaPipe's, of 478 points."""
+    x = net.prelu(net.conv(net.input(256), 16, 3, 2))
+    for stage, channels in enumerate((16, 32, 64, 128, 128, 128, 128)):
+        for stride in (2, 1, 1, 1, 1)[stage == 0 :]:
+            y = net.depthwise(net.prelu(net.conv(x, channels // 2, stride, stride)))
+            x = net.prelu(net.add(net.conv(y, channels), net.shortcut(x, channels, stride)))
+    return [net.conv(x, channels, 2, 1, "valid") for channels in (1434, 1, 1)]
+
+
+def deit_tiny(net):
+    """Its author wrote each Gelu as a tanh of a cubic."""
+
+    def gelu(x):
+        def with_number(op, y):
+            return net.apply(
+                op, y, net.graph.create_constant(np.full(1, 9, net.datatype), net.range())
+            )
+
+        z = with_number(ops.Multiply(), x)
+        cube = net.apply(ops.Multiply(), net.apply(ops.Multiply(), z, z), z)
+        y = net.apply(ops.Tanh(), net.add(*(with_number(ops.Multiply(), y) for y in (z, cube))))
+        return with_number(ops.Multiply(), net.apply(ops.Multiply(), x, with_number(ops.Add(), y)))
+
+    def heads(x, perm):
+        return ops.Transpose(perm)(ops.Reshape((64, 3, 196, 1))(net.linear(x, 192)))
+
+    x = net.rows(net.conv(net.input(224), 192, 16, 16), 192)
+    for _ in range(12):
+        y = net.layer_norm(x)
+        scores = net.apply(ops.Matmul(), heads(y, (0, 2, 1, 3)), heads(y, (2, 0, 1, 3)))
+        y = net.apply(ops.Matmul(), net.apply(ops.Softmax(axis=0), scores), heads(y, (0, 2, 1, 3)))
+        x = net.add(x, net.linear(ops.Reshape(x.shape)(ops.Transpose((0, 2, 1, 3))(y)), 192))
+        x = net.add(x, net.linear(gelu(net.linear(net.layer_norm(x), 768)), 192))
+    return [net.dense(ops.Slice(2, (0, 0), (192, 1))(net.layer_norm(x)), 1000)]
 
 
 def resnet8(net):
@@ -75,14 +138,30 @@ def resnet8(net):
     return [net.softmax(net.dense(net.average(x), 10))]
 
 
-def resnet50(net):
-    x = net.pool(net.conv(net.input(224), 64, 7, 2), 3, 2)
+def resnet50_stages(net, size, normalizes_first=False):
+    x = net.pool(net.conv(net.input(size), 64, 7, 2), 3, 2)
     for channels, stride, repeats in ((64, 1, 3), (128, 2, 4), (256, 2, 6), (512, 2, 3)):
         for repeat in range(repeats):
-            y = net.conv(net.conv(x, channels), channels, 3, 1 if repeat else stride)
-            shortcut = x if repeat else net.conv(x, 4 * channels, 1, stride)
+            y = net.batch_norm(x) if normalizes_first else x
+            shortcut = x if repeat else net.conv(y, 4 * channels, 1, stride)
+            y = net.conv(net.conv(y, channels), channels, 3, 1 if repeat else stride)
             x = net.add(shortcut, net.conv(y, 4 * channels))
+        yield x
+
+
+def resnet50(net, version=1):
+    *_, x = resnet50_stages(net, 224, normalizes_first=version == 2)
     return [net.softmax(net.dense(net.average(x), 1000))]
+
+
+def densenet121(net):
+    x = net.pool(net.conv(net.input(224), 64, 7, 2), 3, 2)
+    for block, repeats in enumerate((6, 12, 24, 16)):
+        if block:
+            x = net.pool(net.conv(net.batch_norm(x), x.shape[2] // 2), 2, 2, kind="avg")
+        for _ in range(repeats):
+            x = net.concat(x, net.conv(net.conv(net.batch_norm(x), 128), 32, 3))
+    return [net.softmax(net.dense(net.average(net.batch_norm(x)), 1000))]
 
 
 def squeezenet(net, version):
@@ -144,71 +223,3 @@ def autoencoder(net):
     for features in (*[128] * 4, 8, *[128] * 4, 640):
         x = net.dense(x, features)
     return [x]
-
-
-def yolov3_tiny(net, classes):
-    def leaky(x, channels, size):
-        return net.apply(ops.LeakyRelu(0.1), net.conv(x, channels, size))
-
-    x, depth = net.input(416), 3 * (5 + classes)
-    for channels in (16, 32, 64, 128, 256):
-        fine = leaky(x, channels, 3)
-        x = net.pool(fine, 2, 2)
-    x = leaky(leaky(net.pool(leaky(x, 512, 3), 2, 1), 1024, 3), 256, 1)
-    fine = net.concat(net.upsample(leaky(x, 128, 1)), fine)
-    return [net.conv(leaky(x, 512, 3), depth), net.conv(leaky(fine, 256, 3), depth)]
-
-
-def _pyramid_pool(net, x):
-    parts = [net.silu(x, x.shape[2] // 2)]
-    for _ in range(3):
-        parts.append(net.pool(parts[-1], 5, 1))
-    return net.silu(net.concat(*parts), x.shape[2])
-
-
-def _yolo_backbone(net, x, block, repeats):
-    maps = []
-    for count in repeats:
-        x = net.silu(x, 2 * x.shape[2], 3, 2)
-        maps.append(x := block(x, x.shape[2], count, residual=True))
-    return maps[1], maps[2], _pyramid_pool(net, x)
-
-
-def yolov5s(net):
-    def c3(x, channels, repeats=1, residual=False):
-        y = net.silu(x, channels // 2)
-        for _ in range(repeats):
-            z = net.silu(net.silu(y, channels // 2), channels // 2, 3)
-            y = net.add(y, z) if residual else z
-        return net.silu(net.concat(y, net.silu(x, channels // 2)), channels)
-
-    p3, p4, p5 = _yolo_backbone(net, net.silu(net.input(640), 32, 6, 2), c3, (1, 2, 3, 1))
-    p5 = net.silu(p5, 256)
-    p4 = net.silu(c3(net.concat(net.upsample(p5), p4), 256), 128)
-    p3 = c3(net.concat(net.upsample(p4), p3), 128)
-    p4 = c3(net.concat(net.silu(p3, 128, 3, 2), p4), 256)
-    p5 = c3(net.concat(net.silu(p4, 256, 3, 2), p5), 512)
-    return [net.conv(x, 255) for x in (p3, p4, p5)]
-
-
-def yolov8(net, width):
-    """Cut before the boxes are decoded, as the published files are."""
-
-    def c2f(x, channels, repeats=1, residual=False):
-        half = channels // 2
-        parts = list(ops.Split(2, (half, half))(net.silu(x, channels)))
-        for _ in range(repeats):
-            y = net.silu(net.silu(parts[-1], half, 3), half, 3)
-            parts.append(net.add(parts[-1], y) if residual else y)
-        return net.silu(net.concat(*parts), channels)
-
-    p3, p4, p5 = _yolo_backbone(net, net.silu(net.input(640), width, 3, 2), c2f, (1, 2, 2, 1))
-    p4 = c2f(net.concat(net.upsample(p5), p4), 8 * width)
-    p3 = c2f(net.concat(net.upsample(p4), p3), 4 * width)
-    p4 = c2f(net.concat(net.silu(p3, 4 * width, 3, 2), p4), 8 * width)
-    p5 = c2f(net.concat(net.silu(p4, 8 * width, 3, 2), p5), 16 * width)
-    return [
-        net.conv(net.silu(net.silu(x, hidden, 3), hidden, 3), channels)
-        for x in (p3, p4, p5)
-        for hidden, channels in ((64, 64), (max(4 * width, 80), 80))
-    ]

@@ -26,13 +26,13 @@ SMALL = [
 ]
 
 
-def published(target, source, model, per_channel=False):
-    key = target, source, model, per_channel
-    return next(p for p in PUBLISHED if (p.target, p.source, p.model, p.per_channel) == key)
+def published(target, source, model, datatype="uint8"):
+    key = target, source, model, datatype
+    return next(p for p in PUBLISHED if (p.target, p.source, p.model, p.datatype) == key)
 
 
 def new_net(target="imx8mp"):
-    return Net(vx.Context(target=target), per_channel=False, channels_last=False)
+    return Net(vx.Context(target=target), datatype="uint8", channels_last=False)
 
 
 @pytest.mark.parametrize("entry", SMALL, ids=lambda entry: f"{entry.target} {entry.name}")
@@ -47,7 +47,7 @@ def test_the_profile_is_within_its_band_and_knows_the_binarys_size():
     entry = published("imx8mp", "imx-benchmarks", "mobilenet_v1")
     report = vx.profile(entry.build())
     low, high = report["estimated_range_ms"]
-    assert low < entry.ms < high == pytest.approx(4 * low)
+    assert low < entry.ms < high == pytest.approx(9 * low)
     weights, largest_pair = 4.2e6, 112 * 112 * (32 + 64)
     assert 0.6 * weights < report["binary_bytes"] < 1.2 * weights
     assert report["peak_memory_bytes"] - report["binary_bytes"] == largest_pair + 224**2 * 3 + 1001
@@ -55,7 +55,7 @@ def test_the_profile_is_within_its_band_and_knows_the_binarys_size():
 
 
 def test_the_saving_of_per_tensor_weights_is_near_what_st_measured():
-    slow, fast = (published("stm32mp25", "ST", "mobilenet_v2", each) for each in (True, False))
+    slow, fast = (published("stm32mp25", "ST", "mobilenet_v2", each) for each in ("int8", "uint8"))
     advice = vx.inspect(slow.build())["savings"][0]
     assert advice["saves_ms"] == pytest.approx(slow.ms - fast.ms, rel=0.25)
     assert len(advice["layers"]) == 53

@@ -52,7 +52,7 @@ def test_each_layer_gets_its_engine_and_the_totals_add_up(tmp_path, monkeypatch)
     assert sum(part["cycles"] for part in report["engines"].values()) == sum(cycles.values())
     times = {name: layer["estimated_ms"] for name, layer in layers.items()}
     assert [times[name] for name in report["worst"]] == sorted(times.values())[::-1][:5]
-    assert 0 < report["estimated_ms"] - sum(times.values()) < 0.05  # the cost of a run
+    assert 0 < report["estimated_ms"] - sum(times.values()) < 0.1  # the cost of a run
     assert report["measured_ms"] is None
     assert vx.profile(write_branches(vx.Context())) == report
     assert not list(tmp_path.iterdir())

@@ -39,9 +39,10 @@ def advise(
     layers: Sequence[Layer],
     target: Target,
     work: Mapping[str, Work],
+    is_rough: bool = True,
 ) -> list[Advice]:
     """The greatest saving first. `work` is by the layer's name."""
-    advisor = _Advisor(model, program, layers, target, work)
+    advisor = _Advisor(model, program, layers, target, work, is_rough)
     found = [*advisor.quantizing(), *advisor.modes(), *advisor.host_layers()]
     return sorted(found, key=lambda advice: -(advice["saves_ms"] or 0))
 
@@ -54,7 +55,9 @@ class _Advisor:
         layers: Sequence[Layer],
         target: Target,
         work: Mapping[str, Work],
+        is_rough: bool,
     ) -> None:
+        self._is_rough = is_rough
         self._program, self._layers, self._target, self._work = program, layers, target, work
         path = "MODEL" if isinstance(model, Graph) else str(model)
         self._arguments = shlex.quote(f"./{path}" if path.startswith("-") else path)
@@ -90,7 +93,8 @@ class _Advisor:
         other = replace(self._target, per_channel=CORE)
         if moved := self._having(lambda node: route_of(node, other) is Route.MERGED):
             work = rough_layer_work(self._program, other)
-            saved = self._time(moved) - self._ms(*(work[layer.name] for layer in moved))
+            left = sum((work[layer.name] for layer in moved), Work())
+            saved = self._time(moved) - (milliseconds(left, other) or 0)
             cause = "have weights so even that the driver could round them again to one scale"
             command = f"vx compile {self._arguments} {self._options} --per-channel core -o model.nb"
             yield self._advice(moved, cause, saved, command)
@@ -111,20 +115,18 @@ class _Advisor:
     def _having(self, test: Callable[[Node], object]) -> list[Layer]:
         return [layer for layer in self._layers if any(map(test, layer.nodes))]
 
-    def _ms(self, *work: Work) -> float:
-        return milliseconds(sum(work, Work()), self._target) or 0
-
     def _time(self, layers: Sequence[Layer]) -> float:
-        return self._ms(*(self._work.get(layer.name, Work()) for layer in layers))
+        work = sum((self._work.get(layer.name, Work()) for layer in layers), Work())
+        return milliseconds(work, self._target, self._is_rough) or 0
 
     def _saved_in_8_bits(self, layers: Sequence[Layer]) -> float:
         """By how much the layers exceed plain 8-bit jobs of their shapes."""
-        if not (fit := find_fit(self._target)):
+        if not self._target.is_listed:
             return 0
         nodes = [_in_8_bits(node) for layer in layers for node in layer.nodes if not node.on_host]
         kept = (node for node in nodes if node.kind not in _CLAMPS and not is_view(node))
-        work = (plain_work(node, None, self._target, fit.traffic) for node in kept)
-        return self._time(layers) - self._ms(*work)
+        work = (plain_work(node, None, self._target) for node in kept)
+        return self._time(layers) - (milliseconds(sum(work, Work()), self._target) or 0)
 
     def _advice(
         self, layers: Sequence[Layer], cause: str, saved: float | None, command: str

@@ -11,8 +11,8 @@ from vx._npu.timing import Fit, Work, find_fit
 from vx._npu.work import count_bytes, peak_activation_bytes, rough_work
 from vx._passes.segments import Segment, split
 
-_LISTED_ERROR, _ROUGH_ERROR = 2, 3
-"""The factors that hold every published time. docs/latency.md has the comparison."""
+_ERROR = 3
+"""The factor that holds every published time. docs/latency.md has the comparison."""
 _UNTESTED_ERROR = 2
 """A further factor, where no published time is like the model or the chip."""
 _FEW_TIMES = 5
@@ -33,16 +33,16 @@ def segments_of(program: Program) -> list[Program]:
 def rough_layer_work(program: Program, target: Target) -> dict[str, Work]:
     """By the layer's name, from the schedule alone."""
     work: defaultdict[str, Work] = defaultdict(Work)
-    if fit := find_fit(target):
+    if target.is_listed:
         for segment in segments_of(program):
             for job in schedule(segment, target).jobs:
-                work[job.nodes[0].origin.layer] += rough_work(job, segment, target, fit.traffic)
+                work[job.nodes[0].origin.layer] += rough_work(job, segment, target)
     return work
 
 
-def milliseconds(work: Work, target: Target) -> float | None:
+def milliseconds(work: Work, target: Target, is_rough: bool = True) -> float | None:
     fit = find_fit(target)
-    return fit.timing.milliseconds(work) if fit else None
+    return (fit.rough if is_rough else fit.listed).milliseconds(work) if fit else None
 
 
 def rough_milliseconds(program: Program, target: Target) -> float | None:
@@ -69,12 +69,12 @@ def estimate(
     if not (fit and segments):
         note = f"vx has no figures for {target.name}" if segments else "No layer runs on the NPU"
         return no_estimate(f"{note}, so there is no estimate.")
-    ms = fit.timing.milliseconds(sum(work.values(), Work(runs=len(segments))))
+    timing = fit.rough if is_rough else fit.listed
+    ms = timing.milliseconds(sum(work.values(), Work(runs=len(segments))))
     floats = {node.origin.layer for node in program.nodes if _computes_floats(node)}
-    in_floats = fit.timing.milliseconds(sum((work.get(name, Work()) for name in floats), Work()))
+    in_floats = timing.milliseconds(sum((work.get(name, Work()) for name in floats), Work()))
     is_mostly_float = in_floats > ms / 2
-    error = _ROUGH_ERROR if is_rough else _LISTED_ERROR
-    error *= _UNTESTED_ERROR if is_mostly_float or not fit.published_times else 1
+    error = _ERROR * (_UNTESTED_ERROR if is_mostly_float or not fit.published_times else 1)
     constants = count_bytes(*(x for x in program.values() if x.data is not None))
     ends = count_bytes(*(x for part in segments for x in (*part.inputs, *part.outputs)))
     between = sum(map(peak_activation_bytes, segments))
@@ -109,7 +109,7 @@ def _notes(
     elif fit.published_times < _FEW_TIMES:
         yield f"The figures for {target.name} rest on only {fit.published_times} published times."
     if is_mostly_float:
-        yield "Most of the time is float arithmetic, for which no board's time has been published."
+        yield "Most of the time is float arithmetic, for which only two times have been published."
     if on_cpu:
         yield (
             f"It leaves out {len(on_cpu)} layer(s) that the driver computes on the CPU, which may "

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -20,7 +21,7 @@ from vx._data.inputs import random_input
 from vx._npu.chips import Target
 from vx._npu.timing import Work
 from vx._passes.pipeline import lower
-from vx._progress import progress_bar
+from vx._progress import waiting
 from vx.ffi.interface import (
     CPU,
     Listing,
@@ -84,11 +85,10 @@ def profile(
     listings: list[Listing] = []
     timings: list[MeasuredTime] = []
     place = "board" if is_board(options) else "emulator" if options.host else None
-    with progress_bar(progress, len(segments), "compile") as bar:
+    with waiting("The driver is compiling") if progress else nullcontext():
         for segment in segments:
             listings.append(list_jobs(options, segment, True))
             timings += [_time(segment, options)] if place else []
-            bar.update()
     matches = _Matches(segments, listings, timings, chip)
     rows = [matches.describe(layer) for layer in layers]
     jobs = [job for listing in listings for job in listing.jobs]
@@ -109,9 +109,9 @@ def profile(
         "measured_ms": sum(timing.milliseconds for timing in timings) if place else None,
         "measured_on": place,
         **estimate(program, chip, work, on_cpu, binary_bytes, is_rough=not jobs),
-        "unattributed_ms": milliseconds(matches.work[_NO_LAYER], chip),
+        "unattributed_ms": milliseconds(matches.work[_NO_LAYER], chip, is_rough=False),
         "binary_bytes": binary_bytes,
-        "savings": advise(model, program, layers, chip, work),
+        "savings": advise(model, program, layers, chip, work, is_rough=not jobs),
     }
 
 
@@ -156,7 +156,9 @@ class _Matches:
             "engines": engines,
             "predicted": _total(jobs),
             "certain": not is_unknown and all(match.certain for match in matches),
-            "estimated_ms": milliseconds(self.work[layer.name], self._chip) if is_timed else None,
+            "estimated_ms": milliseconds(self.work[layer.name], self._chip, False)
+            if is_timed
+            else None,
             "measured_ms": sum(times) if (times := self._measured[layer.name]) else None,
         }
 

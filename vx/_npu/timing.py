@@ -5,7 +5,8 @@
 
 import functools
 import json
-from dataclasses import astuple, dataclass
+import operator
+from dataclasses import dataclass
 from importlib import resources
 from typing import Any, NamedTuple, Self
 
@@ -13,8 +14,6 @@ from vx._npu.chips import Target
 
 MACS_PER_CORE = 192
 """In a cycle: 64 units, each with a dot product of 3."""
-SHADER_CYCLES_PER_VALUE = 0.6
-"""From a real i.MX 8M Plus's counters for the shader that scales a per-channel layer."""
 
 
 class Units(NamedTuple):
@@ -40,17 +39,27 @@ UNITS = {
 class Work:
     """What some jobs ask of a chip. The time of a sum is the sum of the times."""
 
-    runs: int = 0
-    jobs: int = 0
-    cycles: float = 0
-    """For which the engines compute, but for the MACs below."""
+    runs: float = 0
+    jobs: float = 0
     memory_bytes: float = 0
+    core_cycles: float = 0
+    """At the peak rate of MACs."""
+    stall_cycles: float = 0
+    """Those that the core loses to a layer's shape."""
+    processed: float = 0
+    """The values of each tensor processor."""
+    streamed: float = 0
+    """The values of the stream processor."""
+    shaded: float = 0
+    """The values of each shader core."""
+    resampled: float = 0
+    """Those of them that a bilinear resize writes."""
     shader_macs: float = 0
     """For each shader core, in 8-bit MACs. Wider types count for more."""
     shader_depthwise_macs: float = 0
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return type(self)(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -58,39 +67,30 @@ class Timing:
     """How fast a chip is on its usual boards."""
 
     megahertz: float
-    bytes_per_cycle: float
-    """To and from memory."""
-    cycles_per_job: float
-    cycles_per_run: float
-    shader_macs_per_cycle: float
-    shader_depthwise_macs_per_cycle: float
+    cycles: Work
+    """For one of each."""
 
     def milliseconds(self, work: Work) -> float:
-        cycles = (
-            work.runs * self.cycles_per_run
-            + work.jobs * self.cycles_per_job
-            + work.cycles
-            + work.memory_bytes / self.bytes_per_cycle
-            + work.shader_macs / self.shader_macs_per_cycle
-            + work.shader_depthwise_macs / self.shader_depthwise_macs_per_cycle
-        )
+        cycles: float = sum(map(operator.mul, vars(work).values(), vars(self.cycles).values()))
         return cycles / self.megahertz / 1000
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A chip's timing, and what it rests on."""
-
-    timing: Timing
+    listed: Timing
+    """For the work in the driver's list of jobs."""
+    rough: Timing
+    """For the work that shapes alone tell."""
     published_times: int
-    traffic: float
-    """The bytes that the driver moves for each byte of the jobs' tensors, in a typical network."""
 
 
 def find_fit(target: Target) -> Fit | None:
     """None for a chip that vx does not list."""
     entry = _fits().get(target.name)
-    return entry and Fit(**entry | {"timing": Timing(**entry["timing"])})
+    if not entry:
+        return None
+    timings = (Timing(entry["megahertz"], Work(**entry[key])) for key in ("listed", "rough"))
+    return Fit(next(timings), next(timings), entry["published_times"])
 
 
 @functools.cache

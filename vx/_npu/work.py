@@ -2,19 +2,29 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 from vx._core.program import Node, Program, Value
 from vx._core.spec import TensorSpec
 from vx._npu.chips import Target
 from vx._npu.jobs import Engine, Job
-from vx._npu.kinds import CURVES, DATA_MOVEMENT, SAMPLED_CURVES, WEIGHTED, Kind
+from vx._npu.kinds import CURVES, DATA_MOVEMENT, PADS, SAMPLED_CURVES, SUMS, WEIGHTED, Kind
 from vx._npu.per_channel import Route, route_of
-from vx._npu.predicates import MappedOp, is_batched_fully_connected, is_view
-from vx._npu.timing import MACS_PER_CORE, SHADER_CYCLES_PER_VALUE, UNITS, Work
+from vx._npu.predicates import (
+    MappedOp,
+    constants,
+    is_asymmetric_8bit,
+    is_batched_fully_connected,
+    is_view,
+)
+from vx._npu.timing import MACS_PER_CORE, UNITS, Work
 from vx._npu.views import joins_in_place, slices_in_place
 
 _ON_THE_TENSOR_PROCESSOR = DATA_MOVEMENT | CURVES | SAMPLED_CURVES
 _ON_THE_TENSOR_PROCESSOR |= {Kind.GELU, Kind.LEAKY_RELU, Kind.POOL, Kind.RELU}
+_STREAMED_CURVES = {Kind.GELU, Kind.SIGMOID, Kind.SWISH, Kind.TANH}
+_STREAM_PASSES: dict[str, int] = {Kind.SOFTMAX: 4, Kind.LAYER_NORM: 3}
+_STALLS = 0.5  # cycles in which a core writes one byte
 _WIDE_CORE_MACS = 4  # an int16 product is four of 8 bits
 
 
@@ -62,51 +72,91 @@ def arithmetic_of(engine: Engine, values: int, node: Node | None, target: Target
     width = node.input(0).spec.datatype.bits / 8 if node else 1
     if engine is Engine.CORE:
         weight = _WIDE_CORE_MACS if width > 1 else 1
-        return Work(cycles=weight * macs / MACS_PER_CORE / units.cores)
+        return Work(core_cycles=weight * macs / MACS_PER_CORE / units.cores)
+    if engine is Engine.STREAM:
+        return Work(streamed=values)
     if engine is Engine.TENSOR_PROCESSOR:
-        return Work(cycles=values / units.tensor_processors)
-    cycles = values * SHADER_CYCLES_PER_VALUE / units.shaders
+        return Work(processed=values / units.tensor_processors)
+    shaded = Work(shaded=values / units.shaders)
+    if node and node.kind == Kind.RESIZE and "BILINEAR" in node.params["type"]:
+        is_doubled = node.output.spec.shape[0] == 2 * node.input(0).spec.shape[0]
+        return shaded if is_doubled else replace(shaded, resampled=shaded.shaded)
     if node and node.params.get("multiplier"):
-        return Work(cycles=cycles, shader_depthwise_macs=macs / units.shaders)
-    return Work(cycles=cycles, shader_macs=width * macs / units.shaders)
+        return replace(shaded, shader_depthwise_macs=macs / units.shaders)
+    return replace(shaded, shader_macs=width * macs / units.shaders)
 
 
-def rough_work(job: Job, program: Program, target: Target, traffic: float) -> Work:
-    """`traffic` is the bytes that reach memory for each byte that a job reads or writes."""
+def rough_work(job: Job, program: Program, target: Target) -> Work:
     op = job.op
-    if has_no_job(op, program) or runs_on_cpu(op, target):
+    if has_no_job(op, program) or runs_on_cpu(op, target) or _is_padding(op, program):
         return Work()
+    if target.has_stream_processor and op.kind in _STREAMED_CURVES:
+        return Work(streamed=op.output.spec.size) + _apart(op, program)
     engine = job.engine or _guess_engine(op, target)
-    work = plain_work(op, engine, target, traffic)
+    work = plain_work(op, engine, target)
 
     def helper(engine: Engine, value: Value, passes: int) -> Work:
-        moving = Work(jobs=1, memory_bytes=traffic * passes * count_bytes(value))
+        moving = Work(jobs=1, memory_bytes=passes * count_bytes(value))
         return moving + arithmetic_of(engine, value.spec.size, None, target)
 
     if route_of(op, target) is Route.FLOAT16:  # which is written and read at twice the size
         work += helper(Engine.SHADER, op.output, 4)
     if engine is Engine.CORE and (is_batched_fully_connected(op) or _is_reshuffled(op, target)):
-        work += helper(Engine.TENSOR_PROCESSOR, op.input(0), 2)
+        work += helper(_mover(target), op.input(0), 2)
     if engine is Engine.CORE and is_batched_fully_connected(op):
-        work += helper(Engine.TENSOR_PROCESSOR, op.output, 2)
+        work += helper(_mover(target), op.output, 2)
     return work
 
 
-def plain_work(op: Node, engine: Engine | None, target: Target, traffic: float) -> Work:
-    """The op as one job, without those that the driver may add around it."""
-    moving = Work(jobs=1, memory_bytes=traffic * count_bytes(*op.inputs, *op.outputs))
-    values = sum(y.spec.size for y in op.outputs if y)
-    return moving + arithmetic_of(engine or _guess_engine(op, target), values, op, target)
+def plain_work(op: Node, engine: Engine | None, target: Target) -> Work:
+    """The op alone, without the jobs that the driver may add around it."""
+    engine, values = engine or _guess_engine(op, target), sum(y.spec.size for y in op.outputs if y)
+    work = Work(jobs=1, memory_bytes=count_bytes(*op.inputs, *op.outputs))
+    if engine is Engine.CORE and op.kind == Kind.MATRIXMUL:  # a matrix at a time
+        work = replace(work, jobs=math.prod(op.output.spec.shape[2:]))
+    elif engine is Engine.STREAM and op.kind in _STREAM_PASSES:
+        work = replace(work, jobs=_STREAM_PASSES[op.kind])
+        values *= _STREAM_PASSES[op.kind]
+    work += arithmetic_of(engine, values, op, target)
+    if engine is Engine.CORE and op.kind in WEIGHTED:
+        work += Work(stall_cycles=count_bytes(op.output) * _STALLS / UNITS[target.name].cores)
+    return work
+
+
+def _is_padding(op: Node, program: Program) -> bool:
+    """Whether it is a Pad that the convolution after it takes in."""
+    if op.kind not in PADS or op.output.spec.shape[2:] != op.input(0).spec.shape[2:]:
+        return False
+    return [node.kind for node in program.consumers(op.output)] == [Kind.CONV2D]
+
+
+def _apart(curve: Node, program: Program) -> Work:
+    """Nothing, if a per-tensor layer hands its results straight to the stream processor."""
+    x, layer = curve.input(0), program.producer(curve.input(0))
+    is_layer = layer and layer.kind == Kind.CONV2D and is_asymmetric_8bit(layer.input(1), x)
+    if is_layer and len(program.consumers(x)) == 1:
+        return Work()
+    return Work(jobs=1, memory_bytes=count_bytes(x, curve.output))
+
+
+def _mover(target: Target) -> Engine:
+    return Engine.CORE if target.has_stream_processor else Engine.TENSOR_PROCESSOR
 
 
 def _guess_engine(op: Node, target: Target) -> Engine:
-    if op.input(0).spec.datatype.is_float and op.kind not in DATA_MOVEMENT:
-        return Engine.SHADER
+    is_float = op.input(0).spec.datatype.is_float
     if op.kind in WEIGHTED:
-        return Engine.SHADER if route_of(op, target) is Route.SHADER else Engine.CORE
-    if op.kind not in _ON_THE_TENSOR_PROCESSOR:
+        return Engine.SHADER if is_float or route_of(op, target) is Route.SHADER else Engine.CORE
+    if op.kind == Kind.MATRIXMUL:
+        return Engine.CORE if target.adds_on_core and not is_float else Engine.SHADER
+    if target.has_stream_processor and op.kind in (*_STREAM_PASSES, Kind.MULTIPLY):
+        return Engine.STREAM
+    if target.has_stream_processor and op.kind in (Kind.PRELU, *SUMS):
+        is_pair = op.kind == Kind.PRELU or not (is_float or constants(op.inputs))
+        return Engine.CORE if is_pair else Engine.STREAM
+    if op.kind not in _ON_THE_TENSOR_PROCESSOR or (is_float and op.kind not in DATA_MOVEMENT):
         return Engine.SHADER
-    return Engine.CORE if target.has_stream_processor else Engine.TENSOR_PROCESSOR
+    return _mover(target)
 
 
 def _is_reshuffled(op: Node, target: Target) -> bool:
