@@ -23,7 +23,11 @@ from vx._passes.layout import infer_layout, infer_layout_if_needed
 from vx._passes.legalize import expand, legalize
 from vx._passes.optimize.canonical_layers import canonicalize, drop_normalized_gains, fold_gates
 from vx._passes.optimize.fewer_copies import spare_copies, spare_reshuffles
+from vx._passes.optimize.idle_work import drop_idle_work
+from vx._passes.optimize.interleaved import read_interleaved
 from vx._passes.optimize.rejoin_activations import rejoin_activations
+from vx._passes.optimize.rejoin_norms import rejoin_norms
+from vx._passes.optimize.rows_as_pixels import merge_moves, rows_as_pixels
 from vx._passes.simplify.fold_affine import fold_affine
 from vx._passes.simplify.fold_constants import fold_constants
 from vx._passes.simplify.fuse_quantization import fuse_quantization
@@ -71,9 +75,13 @@ CANONICALIZE = (
     _DEAD_CODE,
     Pass("canonicalize", canonicalize),
     _CONSTANTS,
+    Pass("rejoin-norms", rejoin_norms),
+    _DEAD_CODE,
     _AFFINE,
     Pass("fold-gates", fold_gates),
     _AFFINE,
+    Pass("drop-idle-work", drop_idle_work),
+    _DEAD_CODE,
 )
 """Brings a float model to the forms that quantize best."""
 
@@ -86,11 +94,20 @@ OPTIMIZE = (
 )
 """Brings it to those that its chip runs fastest."""
 
+ARRANGE = (
+    Pass("rows-as-pixels", rows_as_pixels),
+    _DEAD_CODE,
+    Pass("merge-moves", merge_moves),
+    _DEAD_CODE,
+)
+"""Follows the passes that rescale a transformer, which know its layers as FullyConnected."""
+
 LOWER = (
     # First, so that later passes can take every shape at its word.
     _SHAPES,
     # While ops are whole: the parts of an expansion have no permuted form.
     Pass("infer-layout", infer_layout_if_needed),
+    Pass("read-interleaved", read_interleaved),
     # Before legalize, since the driver treats an output unlike a transient tensor.
     Pass("bind-state", bind_state),
     Pass("expand", expand),
@@ -107,7 +124,7 @@ LOWER = (
 )
 """What `compile()` runs on any graph."""
 
-_LISTED = (step.name for step in (*SIMPLIFY, *FUSE, *CANONICALIZE, *OPTIMIZE, *LOWER))
+_LISTED = (step.name for step in (*SIMPLIFY, *FUSE, *CANONICALIZE, *OPTIMIZE, *ARRANGE, *LOWER))
 _ON_SAMPLES = ("drop-idle-clips", "equalize", "smooth", "centre-attention", "limit-logits")
 """These need samples, so the quantizer makes them."""
 PASS_NAMES = (*dict.fromkeys(_LISTED), *_ON_SAMPLES)

@@ -39,7 +39,8 @@ def _simplify_arithmetic(node: OpNode) -> bool:
     if len(node.inputs) != 2 or not node.output.datatype.is_float:
         return False
     (a, b), y = node.inputs, node.output
-    if node.op == ops.Multiply() and a is b:
+    is_two = b.is_const_tensor and b.spec.size == 1 and node.ir.data(b).item() == 2
+    if (node.op == ops.Multiply() and a is b) or (node.op == ops.Pow() and is_two):
         ops.Square()(a, out=y)
     elif node.op == ops.Sub() and b.is_const_tensor:
         ops.Add()(a, -node.ir.data(b), out=y)

@@ -8,20 +8,15 @@ import numpy as np
 from vx import ops
 from vx._backend import options_of
 from vx._core.ir import IR, OpNode
-from vx._core.tensor import Tensor
-from vx._core.types import DataLayout
-from vx._passes.optimize.strided_stem import fold_stride_into_stem, note_rearranged
+from vx._passes.optimize.editing import note_rearranged, stretch_of
+from vx._passes.optimize.strided_stem import fold_stride_into_stem
 from vx._passes.rewriter import apply_rewrites
-from vx.ops._checks import splice
 from vx.ops._enums import PadMode, PadType, ResizeType
-from vx.ops._pointwise import Unary
-
-_WIDTHS = range(64, 7, -1)  # of an image that the core takes in one tile
 
 
 def spare_copies(ir: IR) -> None:
-    """Join tensors whole, fold pads and temperatures, and run perceptrons as convolutions."""
-    apply_rewrites(ir, [_join_whole, _fold_pad, _fold_temperature, _perceptron_as_convolutions])
+    """Join tensors whole, and fold pads and temperatures."""
+    apply_rewrites(ir, [_join_whole, _fold_pad, _fold_temperature])
 
 
 def spare_reshuffles(ir: IR) -> None:
@@ -39,31 +34,15 @@ def _join_whole(node: OpNode) -> bool:
         return False
     axis, inputs = node.op.axis % node.output.spec.rank, node.inputs
     for start, first in enumerate(inputs):
-        whole, reached = _stretch(first, axis)[0], 0
+        whole, reached = stretch_of(first, axis)[0], 0
         for end, part in enumerate(inputs[start:], start + 1):
-            if whole is first or _stretch(part, axis) != (whole, reached):
+            if whole is first or stretch_of(part, axis) != (whole, reached):
                 break
             reached += part.shape[axis]
             if reached == whole.shape[axis] and len(inputs) > end - start:
                 node.op(*inputs[:start], whole, *inputs[end:], out=node.output)
                 return True
     return False
-
-
-def _stretch(part: Tensor, axis: int) -> tuple[Tensor, int]:
-    """The tensor that `part` was cut from along `axis` alone, and where in it `part` starts."""
-    cut = part.graph.producer(part) if isinstance(part.graph, IR) else None
-    if cut is None or not isinstance(cut.op, ops.Split | ops.StridedSlice | ops.Slice):
-        return part, 0
-    whole = cut.input(0)
-    if splice(part.shape, axis, 0) != splice(whole.shape, axis, 0):
-        return part, 0
-    if isinstance(cut.op, ops.Split):
-        return whole, sum(cut.op.slices[: cut.outputs.index(part)])
-    if isinstance(cut.op, ops.Slice):
-        return (part, 0) if any(step != 1 for step in cut.op.step) else (whole, cut.op.start[axis])
-    is_plain = set(cut.params["stride_dims"]) == {1}
-    return (whole, cut.params["begin_dims"][axis]) if is_plain else (part, 0)
 
 
 def _fold_pad(node: OpNode) -> bool:
@@ -99,43 +78,6 @@ def _fold_temperature(node: OpNode) -> bool:
     return True
 
 
-def _perceptron_as_convolutions(second: OpNode) -> bool:
-    """Give each row a pixel. The driver would transpose the wide middle there and back.
-
-    FullyConnected ─ Gelu ─ FullyConnected     becomes
-    Transpose ─ Conv2d(1x1) ─ Gelu ─ Conv2d(1x1) ─ Transpose
-    """
-    activation = second.sole_source
-    first = activation and isinstance(activation.op, Unary) and activation.sole_source
-    if not (activation and first and _is_batched(first) and _is_batched(second)):
-        return False
-    features, hidden = first.input(1).shape
-    rows = first.output.spec.size // hidden
-    if second.input(1).shape[0] != hidden:
-        return False
-    width = next((width for width in _WIDTHS if rows % width == 0), rows)
-    with first.ir.before(first):
-        x = ops.Reshape((features, width, rows // width, 1))(first.input(0))
-    for node in (first, activation, second):
-        with node.ir.before(node):
-            x = node.op(x) if node is activation else _convolve_rows(node, x)
-        note_rearranged(x, node)
-    ops.Reshape(second.output.shape)(x, out=second.output)
-    return True
-
-
-def _is_batched(node: OpNode) -> bool:
-    if not isinstance(node.op, ops.FullyConnected) or not node.input(1).is_const_tensor:
-        return False
-    return node.output.spec.size >= min(_WIDTHS) * node.input(1).shape[1]
-
-
-def _convolve_rows(layer: OpNode, image: Tensor) -> Tensor:
-    _, kernel, *bias = layer.inputs
-    weights = layer.ir.create_constant(layer.ir.data(kernel)[..., None, None], name=kernel.name)
-    return ops.Conv2d(input_layout=DataLayout.CWHN)(image, weights, *bias)
-
-
 def _upsample_late(layer: OpNode) -> bool:
     """Convolve a coarse map before it is enlarged, so that fewer channels are copied.
 
@@ -158,7 +100,7 @@ def _upsample_late(layer: OpNode) -> bool:
     first, second = (ir.create_constant(half.copy(), name=kernel.name) for half in halves)
     terms = [ops.Conv2d()(coarse, first), ops.Conv2d()(fine, second, *bias)]
     terms.append(resize.op(terms[0]))
-    for term in terms:
-        note_rearranged(term, layer)
+    for term, part in zip(terms, ("coarse", "fine", "enlarged"), strict=True):
+        note_rearranged(term, layer, part)
     ops.Add()(terms[2], terms[1], out=layer.output)
     return True

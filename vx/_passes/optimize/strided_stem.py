@@ -1,14 +1,11 @@
 """Spare the driver the reshuffle between a network's first two layers, if both have a stride."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from vx import ops
-from vx._core.graph import metadata_of, with_metadata
 from vx._core.ir import OpNode
 from vx._core.tensor import Tensor, computed
-from vx._core.types import Array
+from vx._passes.optimize.editing import like, note_rearranged
 from vx.ops._pointwise import Unary
 
 _MOST_DEPTH = 4  # the first layer gets four times the MACs
@@ -53,7 +50,7 @@ def _write_sorted(layer: OpNode) -> Tensor:
     bias = [b for b in bias if not b.is_placeholder]
     phases = [((0, 0), (0, 0), (i, 2 - i), (j, 2 - j)) for i in (0, 2) for j in (0, 2)]
     weights = np.concatenate([np.pad(ir.data(kernel), phase) for phase in phases])
-    constants = [_like(kernel, weights), *(_like(b, np.tile(ir.data(b).ravel(), 4)) for b in bias)]
+    constants = [like(kernel, weights), *(like(b, np.tile(ir.data(b).ravel(), 4)) for b in bias)]
     with ir.before(layer):
         y = ops.Conv2d(stride=(4, 4), pad=layer.params["pad"])(x, *constants)
     note_rearranged(y, layer)
@@ -71,17 +68,7 @@ def _read_sorted(layer: OpNode, x: Tensor) -> bool:
     around = zip(shifts[::-1], (2 * taps - shifts - sizes)[::-1], strict=True)
     weights = np.pad(layer.ir.data(kernel), [(0, 0), (0, 0), *around])
     weights = weights.reshape(len(weights), -1, taps[1], 2, taps[0], 2).transpose(0, 3, 5, 1, 2, 4)
-    constant = _like(kernel, weights.reshape(len(weights), -1, taps[1], taps[0]))
+    constant = like(kernel, weights.reshape(len(weights), -1, taps[1], taps[0]))
     pad = np.stack([fronts, backs], 1).ravel().tolist()
     ops.Conv2d(pad=pad)(x, constant, *bias, out=layer.output)
     return True
-
-
-def _like(constant: Tensor, data: Array) -> Tensor:
-    return constant.graph.create_constant(np.ascontiguousarray(data), name=constant.name)
-
-
-def note_rearranged(x: Tensor, node: OpNode) -> None:
-    """Record that `x` holds the node's result in another order, so that no report pairs the two."""
-    x.name, metadata = f"{node.output.name}:rearranged", metadata_of(node.ir)
-    with_metadata(node.ir, replace(metadata, rearranged=(*metadata.rearranged, x.name)))
