@@ -23,27 +23,36 @@ def quantize(source, path, samples, folder):
 
 
 def _onnx_runtime(source, path, samples, out, per_channel):
-    name, model = source.inputs[0].name, onnx.load(path)
+    feeds = [{source.inputs[0].name: x} for x in samples]
+    session = onnx_runtime_session(quantize_onnx(path, feeds, out, per_channel=per_channel))
+    return lambda real: session.run(None, {source.inputs[0].name: real})
+
+
+def quantize_onnx(path, feeds, out, **options):
+    model = onnx.load(path)
     if model.opset_import[0].version < _OPSET_WITH_AXES:
         model = onnx.version_converter.convert_version(model, _OPSET_WITH_AXES)
-    (real_input,) = (x for x in model.graph.input if x.name == name)
+    real_inputs = [x for x in model.graph.input if x.name in feeds[0]]
     model.graph.ClearField("input")  # old exports list their weights here, which keeps them float
-    model.graph.input.append(real_input)
+    model.graph.input.extend(real_inputs)
     model.ir_version = max(model.ir_version, 4)
-    onnx.save(model, plain := out.with_suffix(".onnx"))
+    onnx.save(model, plain := out.with_suffix(".plain.onnx"))
     quantization.quant_pre_process(plain, out, skip_symbolic_shape=True)
 
     class Reader(quantization.CalibrationDataReader):
-        feeds = iter([{name: x} for x in samples])
+        left = iter(feeds)
 
         def get_next(self):
-            return next(self.feeds, None)
+            return next(self.left, None)
 
-    quantization.quantize_static(out, out, Reader(), per_channel=per_channel)
+    quantization.quantize_static(out, out, Reader(), **options)
+    return out
+
+
+def onnx_runtime_session(path):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(out, options)
-    return lambda real: session.run(None, {name: real})
+    return onnxruntime.InferenceSession(path, options)
 
 
 def _tflite(source, path, samples, out):

@@ -31,7 +31,12 @@ USER 1000
 WORKDIR /home/vx
 CMD ["vx", "doctor"]
 
+# For a board, on arm64. It holds no vendor library: run-on-board mounts the board's own.
+FROM sim AS board
+ENV VX_BACKEND=driver VIVANTE_SDK_DIR=/opt/vendor LD_LIBRARY_PATH=/opt/vendor/lib
+
 # The vendor's driver on its emulator, on amd64. The SDK is proprietary: do not publish this image.
+# Last, since Docker's legacy builder runs every stage on the way to its target.
 FROM sim AS emulator
 ARG SDK=6.54.0
 # Apart from /var/cache/vx, which a volume would hide.
@@ -39,7 +44,3 @@ ENV VX_BACKEND=driver VIVANTE_SDK_DIR=/opt/sdk/vx/sdk/${SDK}
 USER 0
 RUN XDG_CACHE_HOME=/opt/sdk vx sdk install --version "${SDK}"
 USER 1000
-
-# For a board, on arm64. It holds no vendor library: run-on-board mounts the board's own.
-FROM sim AS board
-ENV VX_BACKEND=driver VIVANTE_SDK_DIR=/opt/vendor LD_LIBRARY_PATH=/opt/vendor/lib

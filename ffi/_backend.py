@@ -1,18 +1,20 @@
 """The entry points that the core loads by name."""
 
+import logging
 import os
 from contextlib import closing, suppress
+from dataclasses import replace
 
 from vx._backend import Capabilities, Options
 from vx._core.errors import DriverError, ModelError, UnsupportedError
 from vx._core.locks import new_lock
 from vx._core.origin import Origin
 from vx._core.program import Executable, Node, Program
-from vx._npu.boards import chip_id, target_of_chip
+from vx._npu.boards import chip_id, describe_chip, target_of_chip
 from vx._npu.chips import Target
 from vx._npu.kinds import Kind
 from vx._npu.modes import MERGE_LIMIT, TRANSFORMS
-from vx._npu.nbg import node_params, read_header
+from vx._npu.nbg import node_params, read_header, within_format
 from vx.ffi._cache import CompileCache, cache_key
 from vx.ffi._driver import Driver, Facts, open_driver
 from vx.ffi._graph import DriverGraph
@@ -20,6 +22,8 @@ from vx.ffi._installation import Installation, find_installation
 from vx.ffi._isolation import IsolatedGraph, start_worker, worker_for
 from vx.ffi._refusal import naming_refused_layer
 from vx.ffi._remote import RemoteGraph, on_host
+from vx.ffi._viplite import Network, Runtime, check_fits, viplite_runtime
+from vx.ffi.sdk import fitting_sdk
 
 CAPABILITIES = Capabilities(
     takes_any_chip=True, finds_chip=True, has_binaries=True, reaches_hosts=True
@@ -31,9 +35,20 @@ _chip_ids: dict[Installation, int] = {}
 
 
 def compile_program(program: Program, options: Options) -> Executable:
+    if runtime := viplite_runtime(options):
+        fitting = _binary_for(runtime, program, options)
+        if not options.host:
+            return Network(fitting)
+        return RemoteGraph(_as_one_node(program, fitting), replace(options, binary=None))
     if options.host:
         return RemoteGraph(program, options)
     installation = _installation(options)
+    if options.binary and _describes(options.binary, program):
+        try:
+            read_header(options.binary).check_chip(options.target)
+            return _compile(installation, _as_one_node(program, options.binary), options)
+        except (DriverError, ModelError) as error:
+            logging.getLogger("vx").warning(f"The model is compiled again, since {error}")
     cache = CompileCache.from_environment() if options.caches else None
     if not cache or _holds_binary(program):
         return _compile(installation, program, options)
@@ -48,8 +63,47 @@ def compile_program(program: Program, options: Options) -> Executable:
     return graph
 
 
-@on_host
+def _binary_for(runtime: Runtime, program: Program, options: Options) -> bytes:
+    """The program's own, or its model's, or one that this PC compiles for the host."""
+    if runtime.chip_id != chip_id(options.target):
+        raise DriverError(
+            f"the target is {describe_chip(chip_id(options.target))} but the board has "
+            f"{describe_chip(runtime.chip_id)}; leave the target out"
+        )
+    if _holds_binary(program):
+        check_fits(own := bytes(program.nodes[0].params["url"]), runtime)
+        return own
+    with suppress(*[ModelError] * bool(options.host)):
+        if options.binary and _describes(options.binary, program):
+            check_fits(options.binary, runtime)
+            return options.binary
+    if not options.host:
+        raise UnsupportedError(
+            "VIPLite runs only binaries, and the model holds none for this graph; on a PC, run "
+            f"`vx compile MODEL --target {options.target.name} -o board.vx`, with any --camera "
+            "or cut that you give here"
+        )
+    return compile_binary(options, program)
+
+
 def compile_binary(options: Options, program: Program) -> bytes:
+    """By the host's driver, or for one with VIPLite by this PC's emulator."""
+    if not (runtime := viplite_runtime(options)):
+        return _export(options, program)
+    if not options.host:
+        raise UnsupportedError("VIPLite has no compiler; run `vx compile` on a PC")
+    here = replace(options, host=None, sdk=fitting_sdk(runtime.newest_format))
+    cache = CompileCache.from_environment() if options.caches else None
+    key = cache_key(program, options.target, _installation(here))
+    if not (binary := cache and cache.load(key)):
+        binary = _export(here, program)
+        if cache:
+            cache.store(key, binary)
+    return within_format(binary, runtime.newest_format)
+
+
+@on_host
+def _export(options: Options, program: Program) -> bytes:
     if _holds_binary(program):
         raise UnsupportedError("the graph holds a network binary already; compile its source")
     with closing(_compile(_installation(options), program, options, export=True)) as graph:
@@ -63,7 +117,8 @@ def compile_binary(options: Options, program: Program) -> bytes:
 
 def find_chip(options: Options) -> Target | None:
     """The chip of the board that this is, if it is one."""
-    number = _board_chip_id(options)
+    runtime = viplite_runtime(options)
+    number = runtime.chip_id if runtime else _board_chip_id(options)
     return target_of_chip(abs(number)) if number else None
 
 
@@ -91,6 +146,8 @@ def _ask_chip_id(installation: Installation, options: Options) -> int:
 
 @on_host
 def read_facts(options: Options) -> Facts:
+    if runtime := viplite_runtime(options):
+        return Facts(None, None, runtime.chip_id, runtime.version)
     installation = _installation(options)
     if not _isolates(installation, options):
         return _load_here(installation, options.target).facts

@@ -10,7 +10,7 @@ from typing import Literal
 
 from vx._backend import Options
 from vx._core.errors import DriverError
-from vx._npu.boards import GALCORE
+from vx._npu.boards import GALCORE, VIPCORE
 from vx.ffi._installation import (
     SHADER_HEADER,
     Installation,
@@ -19,6 +19,7 @@ from vx.ffi._installation import (
     library_path,
 )
 from vx.ffi._remote import on_host
+from vx.ffi._viplite import find_viplite
 
 _KERNEL_VERSION = Path("/sys/kernel/debug/gc/version")
 _VERSION = (
@@ -36,12 +37,12 @@ class Finding:
     """What was found and, where something is wrong, how to fix it."""
 
 
-def check_device() -> Finding:
+def check_device(device: str) -> Finding:
     try:
-        check_device_access()
+        check_device_access(device)
     except DriverError as error:
         return Finding("device", "fail", str(error))
-    return Finding("device", "ok", f"{GALCORE} is readable and writable")
+    return Finding("device", "ok", f"{device} is readable and writable")
 
 
 def check_libraries(installation: Installation) -> Finding:
@@ -120,11 +121,13 @@ def _kernel_version() -> str:
 def check_installation(options: Options, wants_driver: bool) -> list[Finding]:
     """The device and the vendor's files. A PC without them is healthy, unless `wants_driver`."""
     on_board = Path(GALCORE).exists()
-    findings = [check_device()] if on_board else []
+    findings = [check_device(each) for each in (GALCORE, VIPCORE) if Path(each).exists()]
+    if not options.sdk and (library := find_viplite()):
+        return [Finding("libraries", "ok", f"{library} (VIPLite)"), *findings]
     try:
         installation = find_installation(options.sdk)
     except DriverError as error:
-        expected = wants_driver or on_board or os.environ.get("VIVANTE_SDK_DIR")
+        expected = wants_driver or findings or os.environ.get("VIVANTE_SDK_DIR")
         return [*findings, Finding("libraries", "fail" if expected else "skip", str(error))]
     if not (on_board or installation.is_emulator):
         remedy = "load the galcore module, or start the container with --device"

@@ -30,9 +30,10 @@ _FIRST_FORMAT_WITH_HANDLES = 0x20000
 class Facts:
     """What only a loaded driver can tell."""
 
-    ovxlib: str
-    layout: str
+    ovxlib: str | None
+    layout: str | None
     chip_id: int
+    viplite: str | None = None
 
 
 class Driver:

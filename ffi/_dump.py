@@ -16,6 +16,7 @@ from vx.ffi._installation import find_installation
 from vx.ffi._isolation import worker_for
 from vx.ffi._profile import REPORTING, LoggedJob, compile_and_list
 from vx.ffi._remote import check_outputs, on_host
+from vx.ffi._viplite import viplite_runtime
 
 _FILE = re.compile(r"layerOut_.*NodeID_(\d+)_")
 _one_at_a_time = new_lock()  # runs on one chip share a folder
@@ -39,6 +40,8 @@ class Dump:
 
 
 def run_with_dump(program: Program, inputs: Sequence[Array], options: Options) -> Dump:
+    if viplite_runtime(options):
+        raise DriverError("VIPLite writes none")
     dump = _dump(options, program, list(inputs))
     check_outputs(dump.outputs, program, options)
     return dump

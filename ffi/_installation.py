@@ -78,7 +78,7 @@ class Installation:
         if self.is_emulator and target.name not in TARGETS:
             self._check_emulator_name(target.emulator_name)
         if not self.is_emulator and Path(GALCORE).exists():
-            check_device_access()
+            check_device_access(GALCORE)
 
     def _check_emulator_name(self, name: str) -> None:
         words = re.findall(rb"\w{8,}", self.library.with_name(_EMULATOR).read_bytes())
@@ -90,11 +90,11 @@ class Installation:
             )
 
 
-def check_device_access() -> None:
-    if not os.access(GALCORE, os.R_OK | os.W_OK):
-        group = Path(GALCORE).stat().st_gid
+def check_device_access(device: str) -> None:
+    if not os.access(device, os.R_OK | os.W_OK):
+        group = Path(device).stat().st_gid
         raise DriverError(
-            f"this user may not read and write {GALCORE}; make it writable for its group "
+            f"this user may not read and write {device}; make it writable for its group "
             f"({group}) and join that group, in a container with --group-add {group}"
         )
 
@@ -140,8 +140,8 @@ def _board_installation(root: Path | None) -> Installation:
 def _why_no_driver() -> str:
     if Path(VIPCORE).exists():
         return (
-            f"{VIPCORE} belongs to VIPLite, which runs only network binaries; make one on a PC "
-            "with `vx compile`, and run it here with the vendor's runner"
+            f"{VIPCORE} exists, but VIPLite's libNBGlinker.so and libVIPlite.so are in none of "
+            f"{', '.join(map(str, _search_path()))}; add their folder to LD_LIBRARY_PATH"
         )
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         return (
@@ -157,6 +157,12 @@ def _why_no_driver() -> str:
 def library_path() -> list[str]:
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
     return [str(Path(folder).absolute()) for folder in folders if folder]
+
+
+def find_library(names: Iterable[str]) -> Path | None:
+    """Under VIVANTE_SDK_DIR, or where the loader looks."""
+    root = os.environ.get("VIVANTE_SDK_DIR")
+    return _find_library(names, [*([Path(root, "lib")] if root else []), *_search_path()])
 
 
 def _search_path() -> list[Path]:

@@ -22,7 +22,7 @@ from vx._core.origin import Origin
 from vx._core.program import Node, Program, Value
 from vx._core.types import Array, DataType
 
-VERSION = 2
+VERSION = 3
 GREETING = "vx worker:"
 IDENTITY = f"protocol {VERSION}, vx {vx.__version__}"
 

@@ -20,7 +20,8 @@ from vx.ffi._process import Pool, ServedGraph, Server
 from vx.ffi._protocol import GREETING, IDENTITY, Message, ProtocolError, receive, send
 
 # Without these, a pulled cable would look like a hang.
-_SSH_OPTIONS = ("-T", "-oServerAliveInterval=15", "-oServerAliveCountMax=4")
+_KEEP_ALIVE = ("-oServerAliveInterval=15", "-oServerAliveCountMax=4")
+_SSH_OPTIONS = ("-T", "-oRemoteCommand=none", *_KEEP_ALIVE)
 _LOGIN_SECONDS = 120
 _MOST_BANNER_LINES = 1000
 _SSH_FAILED, _NOT_FOUND = 255, (126, 127)

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from vx._backend import Options
 from vx._core.program import Program
 from vx._core.types import Array
-from vx.ffi._backend import compile_program
+from vx.ffi._backend import compile_binary, compile_program
 from vx.ffi._installation import find_installation
 from vx.ffi._isolation import worker_for
 from vx.ffi._profile import REPORTING, compile_and_list, is_board
 from vx.ffi._remote import on_host
+from vx.ffi._viplite import Network, viplite_runtime
 
 _TIMED_RUNS = 10
 _JOB_TIME = re.compile(r"abs_op_id: *(\d+)(?:(?!abs_op_id).)*?execution time: *(\d+) us", re.DOTALL)
@@ -28,8 +29,21 @@ class MeasuredTime:
     """Milliseconds by a job's number. Empty if the driver counts none."""
 
 
-@on_host
 def time_program(options: Options, program: Program, inputs: list[Array]) -> MeasuredTime:
+    if viplite_runtime(options):
+        return _time_binary(options, compile_binary(options, program), inputs)
+    return _time_program(options, program, inputs)
+
+
+@on_host
+def _time_binary(options: Options, binary: bytes, inputs: list[Array]) -> MeasuredTime:
+    with closing(Network(binary)) as network:
+        times = [(network.run(inputs), network.milliseconds())[1] for _ in range(1 + _TIMED_RUNS)]
+    return MeasuredTime(statistics.median(times[1:]), {})
+
+
+@on_host
+def _time_program(options: Options, program: Program, inputs: list[Array]) -> MeasuredTime:
     seconds = []
     with closing(compile_program(program, options)) as executable:
         for _ in range(1 + _TIMED_RUNS if is_board(options) else 1):  # an emulator takes minutes

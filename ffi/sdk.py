@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from vx._core.errors import DriverError
+from vx._npu.nbg import oldest_format
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ DEFAULT_SDK = "6.54.0"
 _ARCHIVE = "acuitylib/vsi_sdk.tar.gz"
 _ROOT = PurePosixPath("vsi_sdk/prebuilt-sdk/x86_64_linux")
 _LICENCE = PurePosixPath("vsi_sdk/licence.txt")
+
+
+def fitting_sdk(newest: int) -> str | None:
+    """The newest SDK whose binaries a runtime loads, if it reads formats up to `newest`."""
+    fitting = (v for v, sdk in RELEASES.items() if oldest_format(sdk.binary_format) <= newest)
+    return next(fitting, None)
 
 
 def cache_folder() -> Path:

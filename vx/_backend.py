@@ -45,6 +45,8 @@ class Options:
     sdk: str | None = None
     caches: bool = True
     """Whether the compile cache may stand in for the compiler."""
+    binary: bytes | None = field(default=None, repr=False)
+    """One that the model's file holds for the program, which a backend may run in its place."""
     buffers: Mapping[Value, Array] = field(default_factory=dict, compare=False)
     """The arrays of `Tensor.map`. A backend may run in them, and return them as results."""
 

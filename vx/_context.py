@@ -14,7 +14,8 @@ from typing import Any, Self, cast
 from vx._backend import DRIVER, SIMULATOR, Options, check_backend, load_backend
 from vx._core.errors import UnsupportedError
 from vx._core.exactness import LayerExactness
-from vx._core.graph import Graph, GraphContext, Lowered
+from vx._core.fingerprint import binaries_of
+from vx._core.graph import Graph, GraphContext, Lowered, metadata_of
 from vx._core.program import Executable
 from vx._npu.chips import DEFAULT_TARGET, TARGETS, Target, check_simulated, find_target
 from vx._npu.modes import check_mode, with_mode
@@ -123,7 +124,10 @@ class Context:
         lowered = self._lower(graph)
         backend = load_backend(self._backend)
         options = replace(self._options, buffers=lowered.buffers())
-        return lowered, compile_in_segments(lowered.program, backend, options)
+        is_as_compiled = metadata_of(graph).binary_mode == options.target.per_channel
+        is_usable = backend.CAPABILITIES.has_binaries and not options.disabled_workarounds
+        binaries = binaries_of(graph) if is_as_compiled and is_usable else ()
+        return lowered, compile_in_segments(lowered.program, backend, options, binaries)
 
     def _compile_to_binary(self, graph: Graph) -> bytes:
         backend = load_backend(self._backend)

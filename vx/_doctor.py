@@ -1,27 +1,32 @@
 """Examine this machine: the simulator, and the driver from its files up to real graphs."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 
 from vx import ops
-from vx._backend import Options, options_of
+from vx._analysis.models import open_graph
+from vx._backend import SIMULATOR, Options, options_of
 from vx._context import Context, settings_of, with_settings
 from vx._core.errors import DriverError, Error
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
+from vx._data.inputs import random_input
 from vx._npu.boards import describe_chip
 from vx.ffi.interface import Finding, check_installation, link_to, read_facts
 from vx.sim.interface import find_library
 
 _TIMEOUT = 300.0  # seconds for one tiny graph
+_MODEL_TIMEOUT = 1800.0
+_NEAR = 0.1  # of an output's deviation
 _RUN_REMEDY = "Install all of the vendor's libraries from the release of the kernel's driver."
 _SHADER_REMEDY = (
     "Shaders need the vendor's libCLC.so, and include/CL/cl_viv_vx_ext.h under VIVANTE_SDK_DIR."
 )
 
 
-def examine(context: Context, wants_driver: bool) -> Iterator[Finding]:
+def examine(context: Context, wants_driver: bool, model: Path | None = None) -> Iterator[Finding]:
     """A PC without a driver is healthy, unless `wants_driver`."""
     # In a worker, a driver that crashes is one more finding. A cached graph would hide it.
     context = with_settings(context, isolate=True, timeout=_TIMEOUT, caches=False)
@@ -32,12 +37,32 @@ def examine(context: Context, wants_driver: bool) -> Iterator[Finding]:
     if options.host and first.status != "ok":
         return
     yield from (findings := check_installation(options, wants_driver or bool(options.host)))
-    if findings[-1].check == "libraries":  # there are none
+    if findings[-1].check == "libraries" and findings[-1].status != "ok":  # there are none
         return
     yield (loaded := _attempt("driver", lambda: _describe_driver(context)))
-    if loaded.status == "ok":
+    if loaded.status != "ok":
+        return
+    if options.host or not read_facts(options_of(context.create_graph())).viplite:
         yield _attempt("convolution", lambda: _convolve(context), _RUN_REMEDY)
         yield _attempt("shader op", lambda: _add(context), _SHADER_REMEDY)
+    elif not model:
+        remedy = "add --model board.vx, or on a PC run `vx doctor --host`"
+        yield Finding("convolution", "skip", f"VIPLite cannot compile one; {remedy}")
+    if model:
+        yield _attempt("model", lambda: _run_model(context, model), _RUN_REMEDY)
+
+
+def _run_model(context: Context, path: Path) -> str:
+    """An older compiler rounds a few ops otherwise, while a wrong interface gives garbage."""
+    with open_graph(path, context=with_settings(context, timeout=_MODEL_TIMEOUT)) as graph:
+        generator = np.random.default_rng(0)
+        inputs = [random_input(x.spec, generator) for x in graph.inputs]
+        simulated = open_graph(graph, context=Context(SIMULATOR), target=graph.context.target)
+        pairs = list(zip(graph(*inputs), simulated(*inputs), strict=True))
+    if all(np.array_equal(*pair) for pair in pairs):
+        return "on noise it gives the simulator's bits"
+    is_near = all(np.abs(a - np.float64(b)).mean() <= _NEAR * np.float64(b).std() for a, b in pairs)
+    return _verdict("on noise the model", is_near) + ", though not to the bit"
 
 
 def _log_in(options: Options) -> str:
@@ -64,7 +89,12 @@ def _attempt(check: str, action: Callable[[], str], remedy: str = "") -> Finding
 
 def _describe_driver(context: Context) -> str:
     facts = read_facts(options_of(context.create_graph()))
-    return f"ovxlib {facts.ovxlib} with {facts.layout}, on {describe_chip(facts.chip_id)}"
+    name = (
+        f"VIPLite {facts.viplite}"
+        if facts.viplite
+        else f"ovxlib {facts.ovxlib} with {facts.layout}"
+    )
+    return f"{name}, on {describe_chip(facts.chip_id)}"
 
 
 def _convolve(context: Context) -> str:

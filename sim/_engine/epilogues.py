@@ -77,7 +77,10 @@ def integer_epilogue(
         need(0 <= FLOAT16_SHIFT - to_half <= FLOAT16_SHIFT / EXACT_IN_FLOAT32)
         half = of_kind("HALF", multiplier=gains16, offset=how.scaling.offsets)
         spare_bit = to_half != FLOAT16_SHIFT  # with which to break a tie
-        return half | {"to_half": to_half, "is_narrow": int(peaks.max()) <= EXACT_IN_FLOAT32 >> spare_bit}
+        return half | {
+            "to_half": to_half,
+            "is_narrow": int(peaks.max()) <= EXACT_IN_FLOAT32 >> spare_bit,
+        }
     if how.engine is not Engine.CORE:
         return of_kind(how.engine.name, offset=output["zero_point"])
     # Wherever float32 would round a sum, the result may saturate all the same.

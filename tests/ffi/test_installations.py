@@ -153,7 +153,10 @@ def test_the_vendors_usual_places(files, root, board, tmp_path):
 
 @pytest.mark.parametrize(
     ("device", "message"),
-    [("dev/galcore", "install the vendor's NPU packages"), ("dev/vipcore", "vendor's runner")],
+    [
+        ("dev/galcore", "install the vendor's NPU packages"),
+        ("dev/vipcore", "add their folder to LD_LIBRARY_PATH"),
+    ],
 )
 def test_a_board_without_ovxlib(device, message, board):
     board(device)

@@ -29,13 +29,13 @@ def root(tmp_path):
     return root
 
 
-def launch(root, *arguments):
+def launch(root, *arguments, **more):
     variables = {
         "VX_ENGINE": root / "engine",
         "VX_DEVICE": root / "galcore",
         "VX_VENDOR_ROOT": root,
     }
-    environment = os.environ | variables | {"XDG_CACHE_HOME": root}
+    environment = os.environ | variables | {"XDG_CACHE_HOME": root} | more
     command = [ROOT / "docker/run-on-board", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True)
 
@@ -83,3 +83,37 @@ def test_nxps_shaders_and_the_libraries_own_dependencies_are_mounted(root):
     for path in ("vendor/lib/libdrm-of-test.so.2", "usr/lib/libNNVXCBinary-evis2.so"):
         assert f"{root}/{path}:/opt/vendor/lib/{path.rpartition('/')[2]}:ro" in mounts
     assert "libc.so" not in mounts
+
+
+def test_dependencies_are_found_without_ldd(root, monkeypatch):
+    (root / "ldd").write_text("#!/bin/sh\nexit 127\n")
+    (root / "ldd").chmod(0o755)
+    write_libraries(root / "vendor/lib")
+    (root / "usr/lib/libc.so.6").unlink()
+    monkeypatch.setenv("PATH", f"{root}:{os.environ['PATH']}")
+    assert "/opt/vendor/lib/libdrm-of-test.so.2:ro" in launch(root, "image").stdout
+
+
+@pytest.mark.parametrize(("user", "keeps_groups"), [(1000, True), (0, False)])
+def test_podman_without_root_keeps_the_users_groups(user, keeps_groups, root, monkeypatch):
+    (root / "id").write_text(f"#!/bin/sh\necho {user}\n")
+    (root / "id").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{root}:{os.environ['PATH']}")
+    result = launch(root, "image", VX_ENGINE=(root / "engine").rename(root / "podman"))
+    assert ("--group-add\nkeep-groups" in result.stdout) == keeps_groups
+
+
+def test_viplite_gets_its_device_and_its_libraries(root):
+    device = (root / "galcore").rename(root / "vipcore")
+    assert "neither libNBGlinker.so" in launch(root, "image", VX_DEVICE=device).stderr
+    (root / "usr/lib/libNBGlinker.so").touch()
+    (root / FILES[3]).unlink()
+    result = launch(root, "image", VX_DEVICE=device)
+    assert f"{device}:/dev/vipcore" in result.stdout
+    assert "/opt/vendor/lib/libNBGlinker.so:ro" in result.stdout
+    assert "shader" not in result.stderr
+
+
+def test_no_stage_on_the_way_to_the_board_image_needs_the_sdk():
+    on_the_way = (ROOT / "docker/Dockerfile").read_text().partition("AS board")[0]
+    assert "sdk install" not in on_the_way

@@ -13,22 +13,30 @@ from vx.sim.interface import Tap as Tap
 from vx.sim.interface import plan
 
 
+class Simulation:
+    """A program on the simulator, planned once, whose every result passes through a tap."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self._inputs, self._parts = program.inputs, split(program)
+        segments = (part for part in self._parts if isinstance(part, Segment))
+        self._plans = {part: plan(part.program, target, tapped=True) for part in segments}
+
+    def run(self, inputs: Sequence[Array], tap: Tap) -> None:
+        stored: dict[Value | None, Array] = dict(zip(self._inputs, inputs, strict=True))
+        for part in self._parts:
+            if isinstance(part, Segment):
+                results = self._run_segment(part, [stored[x] for x in part.inputs], tap)
+                stored.update(zip(part.outputs, results, strict=True))
+            else:
+                stored |= {y: tap(y, array) for y, array in run_on_host(part, stored).items() if y}
+
+    def _run_segment(self, segment: Segment, inputs: Sequence[Array], tap: Tap) -> list[Array]:
+        outer = dict(zip(segment.program.outputs, segment.outputs, strict=True))
+        return self._plans[segment].run(inputs, lambda y, array: tap(outer.get(y, y), array))
+
+
 def simulate(program: Program, inputs: Sequence[Array], target: Target, tap: Tap) -> None:
-    stored: dict[Value | None, Array] = dict(zip(program.inputs, inputs, strict=True))
-    for part in split(program):
-        if isinstance(part, Segment):
-            results = _simulate_segment(part, [stored[x] for x in part.inputs], target, tap)
-            stored.update(zip(part.outputs, results, strict=True))
-        else:
-            stored |= {y: tap(y, array) for y, array in run_on_host(part, stored).items() if y}
-
-
-def _simulate_segment(
-    segment: Segment, inputs: Sequence[Array], target: Target, tap: Tap
-) -> list[Array]:
-    outer = dict(zip(segment.program.outputs, segment.outputs, strict=True))
-    with closing(plan(segment.program, target, tapped=True)) as planned:
-        return planned.run(inputs, lambda value, array: tap(outer.get(value, value), array))
+    Simulation(program, target).run(inputs, tap)
 
 
 def run_on_driver(

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import asdict
+from pathlib import Path
 
 import vx
 from vx._backend import BACKENDS, DRIVER, load_backend
@@ -15,6 +16,7 @@ def register(commands: Commands) -> None:
         "--backend", choices=BACKENDS, help="the one that must work; default: $VX_BACKEND, then sim"
     )
     parser.add_argument("--target", help="the chip to expect, or to emulate")
+    parser.add_argument("--model", type=Path, help="also hold this model against the simulator")
     add_host_option(parser)
 
 
@@ -26,7 +28,7 @@ def doctor(arguments: argparse.Namespace) -> int:
         vx.Context(arguments.backend, host=arguments.host).backend
     ).CAPABILITIES.finds_chip
     findings = []
-    for finding in examine(context_of(arguments, DRIVER), wants_driver=needs_npu):
+    for finding in examine(context_of(arguments, DRIVER), needs_npu, arguments.model):
         findings.append(finding)
         if not arguments.json:
             detail = f"\n{'':21}".join(map(printable, finding.detail.split("\n")))

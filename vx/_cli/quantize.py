@@ -49,6 +49,12 @@ def register(commands: Commands) -> None:
         metavar="LAYER=TYPE",
         help="pin a layer to uint8, int16, float16 or float32; * matches any text",
     )
+    parser.add_argument(
+        "--trade",
+        choices=("none", "some", "more"),
+        default="some",
+        help="how much spare accuracy to spend on making clamps of curves such as SiLU",
+    )
     parser.add_argument("--plan", type=Path, help="apply these types and ranges, with no search")
     parser.add_argument(
         "--save-plan", type=Path, metavar="PLAN", help="write those chosen, as JSON"
@@ -79,6 +85,7 @@ def quantize(arguments: argparse.Namespace) -> int:
         anchors=arguments.anchors,
         goal=arguments.goal,
         types=dict(arguments.types),
+        trade=arguments.trade,
         plan=arguments.plan or (ALL_NARROW if is_narrow else None),
         progress=True,
         **loading_options(arguments),
@@ -105,6 +112,10 @@ def quantize(arguments: argparse.Namespace) -> int:
         f"{path} was fitted to {report['fitted_samples']} sample(s). It has "
         f"{report['conversions']} conversion(s), and {total:,} MACs{shares and f': {shares}'}.",
         f"It takes an estimated {report['estimated_ms'] or 0:.3g} ms, which `vx profile` refines.",
+        *(
+            f"`Detector` decodes its head on the host, which leaves the NPU {ms:.3g} ms."
+            for ms in filter(None, [report["detector_ms"]])
+        ),
         *report["warnings"],
     ]
     if is_narrow and not report["passed"]:

@@ -22,8 +22,14 @@ class Metadata:
     family: str = ""
     """A detector's, as `Detector` names it."""
     anchors: tuple[float, ...] = ()
+    raw_head: tuple[str, ...] = ()
+    """The tensors at which `Detector` cuts the model, to decode the rest on the host."""
     has_own_labels: bool = False
     """Whether the user gave the labels, so that others can only be a mistake."""
+    binaries: Mapping[str, tuple[bytes, ...]] = field(default_factory=dict, repr=False)
+    """One for each segment, by the fingerprint of the graph that they were compiled from."""
+    binary_mode: str = ""
+    """The mode for per-channel weights in which that was done."""
 
     def recipe(self, name: str) -> Recipe:
         return self.recipes.get(name, Recipe())

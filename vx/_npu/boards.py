@@ -7,7 +7,7 @@ from vx._npu.chips import TARGETS, Target
 GALCORE = "/dev/galcore"
 """The device node of the full driver, which ovxlib needs."""
 VIPCORE = "/dev/vipcore"
-"""The device node of VIPLite, which only runs network binaries through the vendor's runner."""
+"""The device node of VIPLite, which only runs network binaries."""
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ _DATATYPES = {
     14: DataType.UINT4,
     16: DataType.BOOL8,
 }
+TYPE_CODES = {datatype: code for code, datatype in _DATATYPES.items()}
 _FIXED_POINT, _AFFINE = 1, 2
 _MOST_TENSORS = 2**16
 _NAME_BYTES = 64  # the last field of each input and output

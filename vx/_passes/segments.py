@@ -6,6 +6,7 @@ conv ─ conv ─ host ─ relu     becomes     [conv ─ conv]  host  [relu]
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import groupby
 
 from vx._backend import Backend, Options
@@ -21,10 +22,23 @@ from vx._npu.claims import assess
 from vx._npu.kinds import Kind
 
 
-def compile_in_segments(program: Program, backend: Backend, options: Options) -> Executable:
-    if any(node.on_host or (_binary(node) and not _fills(node, program)) for node in program.nodes):
-        return _Relay(program, backend, options)
-    return backend.compile_program(program, options)
+def compile_in_segments(
+    program: Program, backend: Backend, options: Options, binaries: Sequence[bytes] = ()
+) -> Executable:
+    """`binaries` has one for each of `programs_of(program)`, or none."""
+    if _is_cut(program):
+        return _Relay(program, backend, options, binaries)
+    return backend.compile_program(program, replace(options, binary=next(iter(binaries), None)))
+
+
+def programs_of(program: Program) -> list[Program]:
+    """What a backend receives."""
+    parts = split(program) if _is_cut(program) else [Segment(program, (), ())]
+    return [part.program for part in parts if isinstance(part, Segment)]
+
+
+def _is_cut(program: Program) -> bool:
+    return any(n.on_host or (_binary(n) and not _fills(n, program)) for n in program.nodes)
 
 
 def assess_segments(program: Program, target: Target) -> dict[Node, LayerExactness]:
@@ -76,14 +90,18 @@ def _fills(node: Node, program: Program) -> bool:
 class _Relay:
     """An `Executable` that hands values from segment to host node to segment."""
 
-    def __init__(self, program: Program, backend: Backend, options: Options) -> None:
+    def __init__(
+        self, program: Program, backend: Backend, options: Options, binaries: Sequence[bytes]
+    ) -> None:
+        left = iter(binaries)
         self._inputs, self._outputs = program.inputs, program.outputs
         self._parts = split(program)
         self._executables: dict[Segment, Executable] = {}
         with ExitStack() as opened:
             for part in self._parts:
                 if isinstance(part, Segment):
-                    self._executables[part] = backend.compile_program(part.program, options)
+                    own = replace(options, binary=next(left, None))
+                    self._executables[part] = backend.compile_program(part.program, own)
                     opened.callback(self._executables[part].close)
             self._opened = opened.pop_all()
 

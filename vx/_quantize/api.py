@@ -31,7 +31,7 @@ from vx._formats.common.importer import InputShapes
 from vx._npu.chips import check_simulated
 from vx._npu.predicates import real_range
 from vx._passes.dequantize import dequantized
-from vx._passes.pipeline import CANONICALIZE, NORMALIZE, OPTIMIZE, Pass, run_passes
+from vx._passes.pipeline import ARRANGE, CANONICALIZE, NORMALIZE, OPTIMIZE, Pass, run_passes
 from vx._progress import progress_bar
 from vx._quantize.build import Problem
 from vx._quantize.calibrate import Calibration, calibrate
@@ -48,6 +48,7 @@ from vx._quantize.precision import (
 from vx._quantize.report import Report, make_report
 from vx._quantize.search import Search
 from vx._quantize.smooth import smooth
+from vx._quantize.trade import check_trade, trade_curves
 from vx.vision._recipes import describe_feeding
 
 _EVERY, _EVERY_FOR_A_TASK = 8, 4  # which samples are held out; decibels need fewer
@@ -68,6 +69,7 @@ class _Options(TypedDict, total=False):
     anchors: npt.ArrayLike | None
     goal: float | None
     types: Mapping[str, str] | None
+    trade: str
     plan: PathLike | Plan | None
     progress: bool
     context: Context | None
@@ -92,6 +94,8 @@ def quantize(
         goal: The least signal-to-noise ratio of each output, in dB. Without it, vx judges by the
             model's task. Either way it widens edges to 16 bits where that is needed.
         types: Pins layers, by name, to "uint8", "int16", "float16" or "float32".
+        trade: How much spare accuracy goes into speed, by making clamps of curves such as SiLU:
+            "none", "some" or "more".
         plan: A report's "plan", or a JSON file of it, to apply in place of a search.
         context, input_shapes, inputs, outputs: As for `vx.load`.
 
@@ -119,6 +123,7 @@ def quantize_with_report(
     anchors: npt.ArrayLike | None = None,
     goal: float | None = None,
     types: Mapping[str, str] | None = None,
+    trade: str = "some",
     plan: PathLike | Plan | None = None,
     progress: bool = False,
     context: Context | None = None,
@@ -126,6 +131,7 @@ def quantize_with_report(
 ) -> tuple[Graph, Report]:
     """As `quantize`, and also return what `vx quantize --json` prints. It logs no warning."""
     check_goal(goal)
+    check_trade(trade)
     given = open_graph(model, context=context, target=target, **opening)
     context, reference = with_settings(given.context), reference_context()
     check_simulated(options_of(given).target)
@@ -150,14 +156,15 @@ def quantize_with_report(
         run_passes(floats, (*NORMALIZE, idle_clips, *CANONICALIZE))
         floats.context = context
         run_passes(floats, OPTIMIZE)
-        pins = resolve_pins(floats, types or {})
         calibration = _calibrate(problem, progress)
         before = floats.tensors[-1]
-        run_passes(
-            floats, [Pass(name, partial(run, calibration=calibration)) for name, run in _RESCALINGS]
-        )
+        rescalings = [
+            Pass(name, partial(run, calibration=calibration)) for name, run in _RESCALINGS
+        ]
+        run_passes(floats, (*rescalings, *ARRANGE))
         if floats.tensors[-1] is not before:  # they have made new weights
             calibration = _calibrate(problem, progress)
+        pins = resolve_pins(floats, types or {})
         protected = protect_outputs(floats, calibration)
         pinned = {node: precision for node, (precision, _) in protected.items()}
         run_passes(
@@ -166,12 +173,11 @@ def quantize_with_report(
         )
         search = Search(problem, calibration, held_out, measures, goal, pinned | pins, progress)
         if plan is None:
-            result = search.run(list(pins))
+            result = trade_curves(search, search.run(list(pins)), trade)
         else:
-            raised, search.ranges = read_plan(plan, floats)
-            result = search.attempt(raised)
-    reasons = {node: why for node, (_, why) in protected.items() if node not in pins}
-    report = make_report(search, result, reasons)
+            result = search.follow(read_plan(plan, floats))
+        reasons = {node: why for node, (_, why) in protected.items() if node not in pins}
+        report = make_report(search, result, reasons)
     report["warnings"][:0] = warnings
     return result.graph, report
 

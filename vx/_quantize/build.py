@@ -1,5 +1,6 @@
 """Build the quantized graph from the float model, a node at a time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -17,6 +18,7 @@ from vx._core.traits import Trait
 from vx._core.types import Array, DataType, TensorAttribute
 from vx._data.preprocessing import is_image
 from vx._npu.predicates import real_range
+from vx._quantize.clamps import Clamps
 from vx._quantize.encodings import FLOATS, Encodings
 from vx._quantize.execute import Batches
 from vx._quantize.fit import Constant, draft_layer
@@ -49,8 +51,9 @@ class Problem:
 class Builder:
     """Gives the graph its final structure and ranges, but weights that are only rounded."""
 
-    def __init__(self, problem: Problem, encodings: Encodings) -> None:
-        self._problem, self._encodings = problem, encodings
+    def __init__(self, problem: Problem, encodings: Encodings, clamps: Clamps) -> None:
+        self._problem, self._encodings, self._clamps = problem, encodings, clamps
+        self._clamped = {curve.sole_source: curve for curve in clamps}
         self._ir = IR(problem.context)
         self._versions: dict[Tensor, list[Tensor]] = {}
         """For each float tensor, the one that stands for it, and then that one's conversions."""
@@ -107,8 +110,11 @@ class Builder:
 
     def _add(self, node: OpNode) -> None:
         precision = self._encodings.precisions[node]
-        op, inputs = node.op, self._operands(node, precision)
-        if (bounds := node.clamp_bounds) and inputs[0].quantization:
+        is_traded = node in self._clamps
+        op = node.op
+        inputs = self._versions[node.input(0)][:1] if is_traded else self._operands(node, precision)
+        bounds = (self._clamps[node].floor, math.inf) if is_traded else node.clamp_bounds
+        if bounds and inputs[0].quantization:
             clamp = _needed_clamp(inputs[0].spec, self._encodings.of(node.output), *bounds)
             if clamp is None:
                 self._versions[node.output] = [inputs[0]]
@@ -116,7 +122,11 @@ class Builder:
                     inputs[0].name = node.output.name
                 return
             op, inputs = clamp, inputs[:1]
-        outputs = [self._create_result(y, self._encodings.of(y)) for y in node.outputs]
+        written = self._clamped.get(node, node).outputs
+        outputs = [
+            self._create_result(y, self._encodings.of(final))
+            for y, final in zip(node.outputs, written, strict=True)
+        ]
         self.counterparts[node] = self._apply(op, inputs, outputs, node.origin.layer)
         self._versions |= {y: [new] for y, new in zip(node.outputs, outputs, strict=True)}
 

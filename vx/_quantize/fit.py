@@ -19,6 +19,7 @@ from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec
 from vx._core.types import Array, DataType
 from vx._passes.simplify.fold_affine import channel_axis, kernel_channel_axis
+from vx._quantize.clamps import Clamp
 from vx._quantize.patches import Moments, count_groups, measure_moments
 from vx._quantize.ranges import asymmetric, fixed_point
 from vx._quantize.rounding import Grid, Rounder
@@ -41,19 +42,29 @@ class Fitted(NamedTuple):
     """The deviation that rounding the kernel adds to each channel of the result."""
 
 
-def fit_layer(layer: OpNode, stored: Array, encoding: TensorSpec, wanted: Array) -> Fitted:
-    """The kernel and the bias that best turn the batch `stored` into `wanted`."""
+def fit_layer(
+    layer: OpNode, stored: Array, encoding: TensorSpec, wanted: Array, clamp: Clamp | None = None
+) -> Fitted:
+    """The kernel and the bias that best turn the batch `stored` into `wanted`, or its line."""
     ir, kernel = layer.ir, layer.input(1)
     channels = layer.output.shape[channel_axis(layer)]
     given = [ir.data(x).ravel() for x in layer.inputs[2:] if x.is_const_tensor]
     bias = given[0].astype(np.float64) if given else np.zeros(channels)
     axis = kernel_channel_axis(layer, channels)
     weights = ir.data(kernel).astype(np.float64).reshape(1, 1 if axis is None else channels, -1)
+    if clamp:
+        weights, bias = weights * clamp.gains[:, None], bias * clamp.gains + clamp.offsets
 
     is_windowed = isinstance(layer.op, ops.Conv2d | ops.GroupedConv2d | ops.FullyConnected)
     moments = None
     if is_windowed and weights.shape[2] <= _LONGEST_PATCH:
         moments = measure_moments(layer, stored, encoding, wanted)
+        if clamp:
+            gains, offsets = (
+                each.reshape(moments.mean_y.shape) for each in (clamp.gains, clamp.offsets)
+            )
+            mean_y, yx = moments.mean_y * gains + offsets, moments.yx * gains[..., None]
+            moments = replace(moments, mean_y=mean_y, yx=yx)
         weights = weights.reshape(count_groups(layer), -1, weights.shape[2])
         if moments.rows >= _ROWS_TO_REFIT * weights.shape[2]:
             weights = _refit(weights, moments)

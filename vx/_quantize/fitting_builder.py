@@ -9,6 +9,7 @@ from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor, computed
 from vx._core.types import Array
 from vx._quantize.build import Builder, Problem
+from vx._quantize.clamps import Clamps
 from vx._quantize.encodings import Encodings
 from vx._quantize.execute import Batches, Isolated, count_of, last_uses, walk
 from vx._quantize.fit import Constant, fit_layer
@@ -17,10 +18,10 @@ from vx._quantize.sums import SumRoute, route_sums
 
 class FittingBuilder(Builder):
     def __init__(
-        self, problem: Problem, encodings: Encodings, advance: Callable[[], object]
+        self, problem: Problem, encodings: Encodings, clamps: Clamps, advance: Callable[[], object]
     ) -> None:
-        super().__init__(problem, encodings)
-        draft = Builder(problem, encodings)
+        super().__init__(problem, encodings, clamps)
+        draft = Builder(problem, encodings, clamps)
         self._routes = route_sums(draft.build(), draft.counterparts)
         self._advance = advance
         self._floats: Batches = {}
@@ -50,8 +51,9 @@ class FittingBuilder(Builder):
             self._advance()
 
     def _weights(self, layer: OpNode, x: Tensor) -> Sequence[Constant]:
+        clamp = self._clamps[self._clamped[layer]] if layer in self._clamped else None
         kernel, bias, self.weight_noise[layer] = fit_layer(
-            layer, self.live[x], x.spec, self._floats[layer.output]
+            layer, self.live[x], x.spec, self._floats[layer.output], clamp
         )
         return kernel, bias
 

@@ -3,9 +3,9 @@
 import difflib
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TypedDict, TypeVar
+from typing import NamedTuple, TypedDict, TypeVar
 
 from vx._core.errors import Error, blame
 from vx._core.files import PathLike
@@ -30,12 +30,20 @@ class Plan(TypedDict):
     """The type on the edges into each layer, and into each output."""
     ranges: dict[str, list[float]]
     """What 8 bits span, for each tensor that has an encoding of its own."""
+    clamps: list[str]
+    """The curves that become clamps."""
 
 
-ALL_NARROW = Plan(version=_VERSION, types={}, ranges={})
+class Choices(NamedTuple):
+    raised: Raised
+    ranges: dict[Tensor, Range]
+    curves: list[Reader]
 
 
-def describe_plan(ir: IR, encodings: Encodings, raised: Raised) -> Plan:
+ALL_NARROW = Plan(version=_VERSION, types={}, ranges={}, clamps=[])
+
+
+def describe_plan(ir: IR, encodings: Encodings, raised: Raised, curves: Iterable[OpNode]) -> Plan:
     readers = list_readers(ir, encodings)
     type_names = {precision: name for name, precision in _TYPES.items()}
     tensors, names = _tensors(ir), {reader: name for name, reader in _readers(ir).items()}
@@ -52,22 +60,26 @@ def describe_plan(ir: IR, encodings: Encodings, raised: Raised) -> Plan:
             for name, x in tensors.items()
             if x in in_bytes
         },
+        "clamps": [names[curve] for curve in curves],
     }
 
 
-def read_plan(given: PathLike | Plan, ir: IR) -> tuple[Raised, dict[Tensor, Range]]:
+def read_plan(given: PathLike | Plan, ir: IR) -> Choices:
     """What the plan leaves out gets 8 bits, and vx's own range."""
     if not isinstance(given, Mapping):
         with blame(given):
             return read_plan(_load(Path(given)), ir)
     types, ranges = given.get("types", {}), given.get("ranges", {})
-    if given.get("version") != _VERSION or not all(isinstance(x, dict) for x in (types, ranges)):
+    clamps = given.get("clamps", [])
+    forms = type(types), type(ranges), type(clamps)
+    if given.get("version") != _VERSION or forms != (dict, dict, list):
         raise Error(f"it is no plan of version {_VERSION}; start from one that --save-plan wrote")
     readers, tensors = _readers(ir), _tensors(ir)
     raised = {_find(name, readers): _precision(name, kind) for name, kind in types.items()}
-    return (
+    return Choices(
         {reader: kind for reader, kind in raised.items() if kind is not Precision.BYTE},
         {_find(name, tensors): _range(name, span) for name, span in ranges.items()},
+        [_find(str(name), readers) for name in clamps],
     )
 
 

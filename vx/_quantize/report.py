@@ -2,19 +2,24 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TypedDict
 
 from vx import ops
 from vx._analysis.estimate import rough_milliseconds
-from vx._analysis.fidelity.verdict import Fidelity
+from vx._analysis.fidelity.verdict import Fidelity, compare_layers
 from vx._backend import options_of
+from vx._core.graph import Graph, metadata_of, with_metadata
 from vx._core.ir import IR, OpNode
 from vx._core.operation import HostOp
+from vx._formats.common.cut import without_decoding
 from vx._npu.work import count_macs
+from vx._passes.dequantize import as_graph
 from vx._passes.pipeline import lower
 from vx._quantize.execute import count_of
 from vx._quantize.plan import Plan, describe_plan
 from vx._quantize.precision import has_8_bit_form
+from vx._quantize.raw_head import find_raw_head
 from vx._quantize.search import Result, Search
 
 _MOST_NAMED = 3
@@ -43,12 +48,17 @@ class Report(Fidelity):
     raised: list[str]
     """The layers and outputs that get more than 8 bits to meet the goal."""
     reasons: list[Reason]
+    clamps: list[str]
+    """The curves that were traded for clamps."""
     estimated_ms: float | None
+    detector_ms: float | None
+    """Without the head's decoding, where `Detector` does that on the host."""
     plan: Plan
     warnings: list[str]
 
 
 def make_report(search: Search, result: Result, protected: Mapping[OpNode, str]) -> Report:
+    """The float model is used up."""
     problem, graph, fidelity = search.problem, result.graph, result.fidelity
     nodes = IR.from_graph(graph)[0].nodes
     macs = Counter[str]()
@@ -71,13 +81,27 @@ def make_report(search: Search, result: Result, protected: Mapping[OpNode, str])
             f"{len(raised)} layer(s) or output(s) get more than 8 bits, since rounding there cost "
             f"the most accuracy for the time: {_list([each['layer'] for each in raised])}."
         )
+    if clamps := [curve.origin.layer for curve in result.clamps]:
+        notes.append(
+            f"{len(clamps)} curve(s) became clamps, which cost no time: {_list(clamps)}. "
+            "`--trade none` keeps them."
+        )
     if inexact := [claim.layer for claim in graph.exactness() if claim.status != "exact"]:
         notes.append(
             f"For {_list(list(dict.fromkeys(inexact)))}, the simulator is not known to give the "
             "chip's very bits; `vx inspect` has the claim for each layer."
         )
+    plan = describe_plan(problem.model, result.encodings, result.raised, result.clamps)
+    problem.model.context = problem.reference
+    floats = as_graph(problem.model)
+    if metadata_of(graph).family:
+        raw_head = find_raw_head(floats, problem.source, search.held_out)
+        names = Counter(y.name for node in nodes for y in node.outputs)
+        is_clear = all(names[name] == 1 for name in raw_head)
+        with_metadata(graph, replace(metadata_of(graph), raw_head=raw_head * is_clear))
     return {
         **fidelity,
+        "layers": compare_layers(graph, floats, problem.source, search.held_out),
         "notes": [*fidelity["notes"], *notes],
         "fitted_samples": count_of(problem.feeds),
         "inputs": [
@@ -90,14 +114,20 @@ def make_report(search: Search, result: Result, protected: Mapping[OpNode, str])
         "conversions": sum(isinstance(node.op, ops.DataConvert) for node in nodes),
         "raised": list(dict.fromkeys(each["layer"] for each in raised)),
         "reasons": raised,
-        "estimated_ms": rough_milliseconds(lower(graph).program, options_of(graph).target),
-        "plan": describe_plan(problem.model, result.encodings, result.raised),
+        "clamps": clamps,
+        "estimated_ms": _time(graph),
+        "detector_ms": _time(without_decoding(graph)) if metadata_of(graph).raw_head else None,
+        "plan": plan,
         "warnings": [
             f"{node.origin} is dead: it gives only zeros on these samples, so its range is a "
             "guess. Check that they are typical, and scaled as the model expects."
             for node in search.calibration.dead
         ],
     }
+
+
+def _time(graph: Graph) -> float | None:
+    return rough_milliseconds(lower(graph).program, options_of(graph).target)
 
 
 def _stays_in_float(node: OpNode) -> bool:

@@ -12,6 +12,7 @@ from vx._analysis.estimate import rough_milliseconds
 from vx._analysis.fidelity.tasks import Measure
 from vx._analysis.fidelity.verdict import DEFAULT_GOAL, Fidelity, measure_fidelity, severity
 from vx._backend import options_of
+from vx._core.errors import Error
 from vx._core.graph import Graph
 from vx._core.ir import OpNode
 from vx._core.tensor import Tensor
@@ -25,13 +26,15 @@ from vx._passes.segments import assess_segments
 from vx._progress import progress_bar
 from vx._quantize.build import Builder, Problem
 from vx._quantize.calibrate import Calibration
+from vx._quantize.clamps import Clamps, fit_clamps, list_curves
 from vx._quantize.encodings import Encodings
 from vx._quantize.fitting_builder import FittingBuilder
 from vx._quantize.ladder import Ladder, Raised, Rung
+from vx._quantize.plan import Choices
 from vx._quantize.precision import Precision, Reader, assign
 from vx._quantize.sensitivity import Experiments, Sensitivity, list_readers
 
-_SAFE, _AMPLE = 0.9, 0.4  # severities, of which 1 just passes
+SAFE, AMPLE = 0.9, 0.4  # severities, of which 1 just passes
 _PRICE = 7  # a point of accuracy is worth 7% of the time
 _NOISE_AT_GOAL = 10 ** (-DEFAULT_GOAL / 10)
 _RUINED = 4
@@ -47,6 +50,7 @@ class Result:
     fidelity: Fidelity
     encodings: Encodings
     raised: Raised
+    clamps: Clamps
     weight_noise: Mapping[OpNode, Array]
 
 
@@ -65,14 +69,14 @@ class Search:
     def run(self, fixed: Sequence[OpNode]) -> Result:
         """The edges into `fixed` nodes are left alone."""
         result = self.attempt({})
-        if self._severity(result) <= (1 if self.goal else _AMPLE):
+        if self.severity(result) <= (1 if self.goal else AMPLE):
             return result
         self._weigh(result, fixed)
         ladder = Ladder(self.sensitivities, self._time)
         rung = next(ladder.climb(lambda _: 0))
         tried = [(rung, result)]
         while len(tried) <= _MOST_ATTEMPTS and rung.severity > 0:
-            measured = self._severity(result)
+            measured = self.severity(result)
             higher = self._choose(ladder, rung, measured)
             gain = self._penalty(rung, measured) - self._penalty(
                 higher, measured * higher.severity / rung.severity
@@ -83,23 +87,37 @@ class Search:
             tried.append((rung, result))
         return min(tried, key=self._rank)[1]
 
-    def attempt(self, raised: Raised) -> Result:
-        problem, encodings = self.problem, self._encodings(raised)
+    def follow(self, plan: Choices) -> Result:
+        problem, self.ranges = self.problem, plan.ranges
+        encodings = self.encodings(plan.raised)
+        curves = [node for node in list_curves(problem.model, encodings) if node in plan.curves]
+        if others := [each for each in plan.curves if each not in curves]:
+            raise Error(
+                f"the plan makes a clamp of {getattr(others[0], 'origin', others[0])}, which is no "
+                "curve after a convolution in 8 bits; take it out of 'clamps'"
+            )
+        clamps = fit_clamps(problem.model, curves, problem.feeds, encodings, problem.reference)
+        return self.attempt(plan.raised, clamps)
+
+    def attempt(self, raised: Raised, clamps: Clamps | None = None) -> Result:
+        problem, encodings = self.problem, self.encodings(raised)
         with progress_bar(self.progress, problem.model.node_count, "op", "fit") as bar:
-            builder = FittingBuilder(problem, encodings, bar.update)
+            builder = FittingBuilder(problem, encodings, clamps or {}, bar.update)
             graph = builder.build()
         fidelity = measure_fidelity(
             graph, problem.source, self.held_out, self.goal, self.measures, self.progress
         )
-        return Result(graph, fidelity, encodings, raised, builder.weight_noise)
+        return Result(graph, fidelity, encodings, raised, clamps or {}, builder.weight_noise)
+
+    def experiments(self) -> Experiments:
+        measures = () if self.goal else self.measures
+        return Experiments(self.problem, measures, self.goal or DEFAULT_GOAL)
 
     def _weigh(self, first: Result, fixed: Sequence[OpNode]) -> None:
         readers = list_readers(self.problem.model, first.encodings)
         readers = {reader: edges for reader, edges in readers.items() if reader not in fixed}
-        measures = () if self.goal else self.measures
         with progress_bar(self.progress, len(readers), "edge", "weigh") as bar:
-            experiments = Experiments(self.problem, measures, self.goal or DEFAULT_GOAL)
-            self.sensitivities = experiments.measure(
+            self.sensitivities = self.experiments().measure(
                 readers, first.encodings, first.weight_noise, bar.update
             )
 
@@ -111,13 +129,13 @@ class Search:
 
         def least_gain(rung: Rung) -> float:
             predicted = factor * rung.severity
-            if predicted > _SAFE:
+            if predicted > SAFE:
                 return 0 if self.goal else _HOPELESS / factor
             worth = self._worth(predicted) - self._worth(0.99 * predicted)
             return 0.01 * rung.severity / worth if worth and not self.goal else math.inf
 
         rungs = list(ladder.climb(least_gain))[last.height :]
-        enough = [rung for rung in rungs if factor * rung.severity <= _SAFE]
+        enough = [rung for rung in rungs if factor * rung.severity <= SAFE]
         if not enough or self.goal:
             return enough[0] if enough else rungs[-1]
         return min(enough, key=lambda rung: self._penalty(rung, factor * rung.severity))
@@ -129,19 +147,19 @@ class Search:
         """The time that it is worth to be rid of the loss, as a share of that in 8 bits."""
         first = next(iter(self.measures), None)
         allowed, power = (first.allowed, first.power) if first else (_NOISE_AT_GOAL, 1)
-        return float(_PRICE * allowed * max(severity, _AMPLE) ** (1 / power))
+        return float(_PRICE * allowed * max(severity, AMPLE) ** (1 / power))
 
     def _rank(self, tried: tuple[Rung, Result]) -> tuple[bool, float]:
         rung, result = tried
-        measured = self._severity(result)
+        measured = self.severity(result)
         return not result.fidelity["passed"], measured if self.goal else self._penalty(
             rung, measured
         )
 
-    def _severity(self, result: Result) -> float:
+    def severity(self, result: Result) -> float:
         return severity(result.fidelity, has_goal=self.goal is not None)
 
-    def _encodings(self, raised: Raised) -> Encodings:
+    def encodings(self, raised: Raised) -> Encodings:
         model, chip = self.problem.model, TARGETS[self.problem.context.target]
         byte = DataType.INT8 if chip.per_channel_on_core else DataType.UINT8
         precisions = assign(model, self.pinned, raised)
@@ -149,7 +167,7 @@ class Search:
 
     def _time(self, raised: Raised) -> float:
         """`vx inspect`'s, with a surcharge for layers that are inexact or that it leaves out."""
-        draft = Builder(self.problem, self._encodings(raised)).build()
+        draft = Builder(self.problem, self.encodings(raised), {}).build()
         program, chip = lower(draft).program, options_of(draft).target
         claims = assess_segments(program, chip).values()
         on_cpu = sum(runs_on_cpu(node, chip) for node in program.nodes)

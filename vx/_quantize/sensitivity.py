@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vx._analysis.fidelity.layer_errors import energy
-from vx._analysis.fidelity.output_parts import find_parts, judged_tensors
+from vx._analysis.fidelity.output_parts import find_parts, judged_tensors, matched_rows, sorted_axis
 from vx._analysis.fidelity.tasks import Loss, Measure, mean_loss, token_mask
 from vx._analysis.fidelity.verdict import SILENT_SCORE
 from vx._core.ir import IR, OpNode
@@ -18,6 +18,7 @@ from vx._core.types import Array
 from vx._npu.work import count_macs
 from vx._passes.simplify.fold_affine import channel_axis
 from vx._quantize.build import Problem
+from vx._quantize.clamps import Clamps
 from vx._quantize.encodings import Encodings
 from vx._quantize.execute import Batches, Isolated, count_of, last_uses, walk
 from vx._quantize.precision import Precision, Reader, float_operands
@@ -45,6 +46,7 @@ class _Decibels(Measure):
     tensor: Tensor
     mask: Array
     goal: float
+    sorted_axis: int | None
 
     def tensors(self, ir: IR) -> list[Tensor]:
         return [self.tensor]
@@ -54,7 +56,8 @@ class _Decibels(Measure):
 
     def loss(self, actual: Sequence[Array], expected: Sequence[Array], valid: Array | None) -> Loss:
         wanted = np.nan_to_num(expected[0][self.mask].astype(np.float64), posinf=0, neginf=0)
-        return Loss(float(np.square(actual[0][self.mask] - wanted).sum()), energy(wanted))
+        ours = matched_rows(actual[0], expected[0], self.sorted_axis)[self.mask]
+        return Loss(float(np.square(ours - wanted).sum()), energy(wanted))
 
 
 def list_readers(ir: IR, encodings: Encodings) -> dict[Reader, list[Tensor]]:
@@ -105,6 +108,17 @@ class Experiments:
             advance()
         return found
 
+    def measure_clamps(self, clamps: Clamps, advance: Callable[[], object]) -> dict[OpNode, float]:
+        """Without the mean of each channel's error, which the next layer's bias cancels."""
+        found = {}
+        for curve, clamp in clamps.items():
+            x, y = self._exact[curve.input(0)], self._exact[curve.output]
+            errors = np.maximum(clamp.line(x), np.float32(clamp.floor)) - y
+            errors -= errors.mean((0, 1, 3, 4), keepdims=True)
+            found[curve] = self._severity(self._downstream({curve.output: y + errors}))
+            advance()
+        return found
+
     def _try(
         self, reader: Reader, specs: Mapping[Tensor, TensorSpec], noise: Array | None
     ) -> float:
@@ -119,6 +133,12 @@ class Experiments:
             y = changed[reader.output]
             draws = np.random.default_rng(0).standard_normal(y.shape, np.float32)
             y += draws * noise.reshape(-1, *[1] * channel_axis(reader))
+        return self._severity(seen | self._downstream(changed))
+
+    def _downstream(self, changed: Batches) -> Batches:
+        """The judged tensors that these changes reach."""
+        exact, count = self._exact, self._count
+        taps = {x for _, tensors in self._judged for x in tensors}
         for later, runner in self._runners.items():
             if not changed.keys().isdisjoint(later.inputs):
                 changed |= runner(
@@ -127,7 +147,7 @@ class Experiments:
                 changed = {
                     x: a for x, a in changed.items() if x in taps or x not in self._dying[later]
                 }
-        return self._severity(seen | changed)
+        return changed
 
     def _severity(self, changed: Batches) -> float:
         found = 0.0
@@ -151,7 +171,7 @@ class Experiments:
         model = self._model
         tasks = {model.outputs[place]: each for each in measures for place in each.outputs}
         return [
-            _Decibels((), y, mask, goal)
+            _Decibels((), y, mask, goal, sorted_axis(y, model))
             for y in judged_tensors(model)
             for made_by, mask in find_parts(y, model).items()
             if not (y in tasks and tasks[y].replaces_decibels(made_by))

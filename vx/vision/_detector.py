@@ -21,6 +21,7 @@ from vx._data.fitting import Fitting, Size, place
 from vx._data.labels import choose_labels
 from vx._data.pictures import Picture, as_pixels
 from vx._data.preprocessing import Preprocessing, working_size
+from vx._formats.common.cut import without_decoding
 from vx.ops._suppression import suppress
 from vx.vision._front import add_front
 from vx.vision._recipes import preprocessing_of
@@ -142,7 +143,7 @@ class Detector:
         for name, value in (("threshold", threshold), ("overlap", overlap or 0)):
             if not 0 <= value <= 1:
                 raise Error(f"{name} is {value}; give a number from 0 to 1")
-        graph = open_graph(model)
+        graph = without_decoding(open_graph(model))
         size = working_size(graph)
         found = recognize(graph, size, family, keypoints, anchors)
         assert size

@@ -18,7 +18,7 @@ from vx._npu.kinds import DATA_MOVEMENT
 EXACT_DB = 200.0
 """Stands for no error at all, since JSON has no infinity."""
 _FEWEST_TO_CENTRE = 8
-_MOST_SAMPLES = 16
+MOST_PROBED = 16
 _CHANNELS, _PLACES = 64, 64  # that are read of a tensor, in each sample
 _FEWEST_FOR_A_GAIN = 32
 _GREATEST_GAIN = 32
@@ -39,7 +39,7 @@ class Probes:
 
     def add(self, values: Mapping[Value, Array]) -> None:
         for value, stored in values.items():
-            if len(self._taken[value]) < _MOST_SAMPLES:
+            if len(self._taken[value]) < MOST_PROBED:
                 self._taken[value].append(_probe(value, stored))
 
     def joined(self) -> dict[Value, Array]:

@@ -39,3 +39,26 @@ def find_parts(y: Tensor, ir: IR) -> dict[str, Array]:
 
     found = labels(y)
     return {name: found == number for name, number in names.items()}
+
+
+def sorted_axis(y: Tensor, ir: IR) -> int | None:
+    """NumPy's axis along which a TopK has ordered the rows of `y`, if one has."""
+    pending, seen = [y], set[Tensor]()
+    while pending:
+        node = ir.producer(pending.pop())
+        if node and isinstance(node.op, ops.Topk) and node.op.k in y.spec.array_shape:
+            return y.spec.array_shape.index(node.op.k)
+        if node and not node.has(Trait.LAYER):
+            pending += [x for x in node.inputs if x not in seen]
+            seen.update(node.inputs)
+    return None
+
+
+def matched_rows(actual: Array, expected: Array, axis: int | None) -> Array:
+    """For each expected row along a sorted `axis`, the nearest actual one."""
+    if axis is None:
+        return actual
+    ours, theirs = (np.moveaxis(x, axis, 0).reshape(x.shape[axis], -1) for x in (actual, expected))
+    ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
+    nearest = (np.square(ours).sum(1) - 2 * theirs @ ours.T).argmin(1)
+    return np.asarray(actual.take(nearest, axis))

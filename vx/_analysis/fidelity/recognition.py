@@ -72,7 +72,7 @@ def _detection_measure(floats: Graph) -> BoxesKept | None:
         found = recognize(floats, working_size(floats), None, None, None)
     except Error:
         return None
-    return BoxesKept(tuple(range(len(floats.outputs))), found.head)
+    return BoxesKept(tuple(range(len(floats.outputs))), found.head, found.classes is None)
 
 
 def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | None:

@@ -137,6 +137,8 @@ class BoxesKept(Measure):
     is_sparse = True
 
     head: Head
+    is_selected: bool
+    """Whether the model picks its own rows, the faintest of which any noise changes."""
     minds_classes: bool = True
 
     def loss(self, actual: Sequence[Array], expected: Sequence[Array], valid: Array | None) -> Loss:
@@ -166,7 +168,7 @@ class BoxesKept(Measure):
 
     def replaces_decibels(self, made_by: str) -> bool:
         """It says little of the boxes' corners, and nothing of keypoints and masks."""
-        return made_by == "Sigmoid"
+        return made_by == "Sigmoid" or self.is_selected
 
     def finds(self, outputs: Sequence[Array]) -> bool:
         return bool(self.head.decode(outputs, _FOUND).scores.size)

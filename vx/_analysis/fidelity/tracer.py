@@ -3,7 +3,7 @@
 import numpy as np
 
 from vx._analysis.models import refuse_binary
-from vx._analysis.taps import simulate
+from vx._analysis.taps import Simulation
 from vx._backend import options_of
 from vx._core.graph import Graph, carried_state, initial_state
 from vx._core.program import Value
@@ -21,15 +21,15 @@ class Tracer:
         self.graph = graph
         self.lowered, self._locations = trace(graph)
         refuse_binary(self.lowered.program)
+        self._simulation = Simulation(self.lowered.program, options_of(graph).target)
         self.state = dict(initial_state(graph))
         self.values: dict[Value, Array] = {}
 
     def run(self, sample: Sample) -> None:
-        program = self.lowered.program
         given = self.state | dict(zip(self.graph.inputs, sample, strict=True))
         feeds = [given[x] for x in self.lowered.inputs]
         self.values = {}
-        simulate(program, feeds, options_of(self.graph).target, self.values.setdefault)
+        self._simulation.run(feeds, self.values.setdefault)
         for variable, update in carried_state(self.graph).items():
             self.state[variable] = given[update] if update in given else self.stored(update)
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from vx._analysis.fidelity.layer_errors import (
     EXACT_DB,
+    MOST_PROBED,
     LayerError,
     Probes,
     decibels,
     energy,
     layer_errors,
 )
-from vx._analysis.fidelity.output_parts import find_parts, judged_tensors
+from vx._analysis.fidelity.output_parts import find_parts, judged_tensors, matched_rows, sorted_axis
 from vx._analysis.fidelity.tally import Tally, TaskScore
 from vx._analysis.fidelity.tasks import Measure, token_mask
 from vx._analysis.fidelity.tracer import Tracer
@@ -126,6 +127,18 @@ def measure_fidelity(
     }
 
 
+def compare_layers(
+    model: Graph, floats: Graph, source: Graph, samples: Sequence[Sample]
+) -> list[LayerError]:
+    """Against the very float model that it was built from, so that rewritten layers have rows."""
+    tracers, probes = (Tracer(model), Tracer(floats)), (Probes(), Probes())
+    for sample in samples[:MOST_PROBED]:
+        for tracer, own in zip(tracers, probes, strict=True):
+            tracer.run(tuple(map(reencoded, sample, source.inputs, tracer.graph.inputs)))
+            own.add(tracer.values)
+    return layer_errors(tracers[0].lowered.program, *probes, ())
+
+
 def best_db(row: OutputError) -> float:
     return max(
         row["snr_db"], row["snr_db"] if row["dequantized_db"] is None else row["dequantized_db"]
@@ -176,6 +189,7 @@ class _Part:
     theirs: Tensor
     made_by: str
     mask: Array
+    sorted_axis: int | None
     signal: float = 0
     noise: float = 0
     largest: float = 0
@@ -184,7 +198,8 @@ class _Part:
     samples: int = 0
 
     def add(self, actual: Array, expected: Array) -> None:
-        actual, expected = actual.reshape(self.mask.shape)[self.mask], expected[self.mask]
+        actual = matched_rows(actual.reshape(self.mask.shape), expected, self.sorted_axis)
+        actual, expected = actual[self.mask], expected[self.mask]
         errors = np.where(actual == expected, 0, np.nan_to_num(abs(actual - expected), nan=np.inf))
         finite = expected[np.isfinite(expected)]
         self.signal += energy(finite)
@@ -262,7 +277,7 @@ def _pair_outputs(model: Graph, other: Graph, source: Graph) -> list[_Part]:
     if [y.spec.size for y in judged[0]] != [y.spec.size for y in judged[2]]:
         raise GraphError("only one of the two models ends in a host op; cut both before it")
     return [
-        _Part(ours, theirs, made_by, mask)
+        _Part(ours, theirs, made_by, mask, sorted_axis(copies[split], ir))
         for ours, theirs, split in zip(*judged, strict=True)
         for made_by, mask in find_parts(copies[split], ir).items()
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 from vx._core.errors import ModelError
-from vx._core.graph import Graph
+from vx._core.graph import Graph, metadata_of, with_metadata
 from vx._core.ir import IR
 from vx._core.types import TensorAttribute
 from vx._passes.dead_code import eliminate_dead_code
@@ -80,6 +80,7 @@ def cut_graph(graph: Graph, cut: Cut) -> Graph:
         for y in ir.outputs:
             ir.set_role(y, TensorAttribute.TRANSIENT)
         ir.set_outputs(())
+        with_metadata(ir, replace(metadata_of(ir), raw_head=()))
         for name in cut.outputs:
             ir.mark_output(by_name[name])
     for old in (by_name[name] for name in cut.inputs if ir.producer(by_name[name])):
@@ -87,3 +88,15 @@ def cut_graph(graph: Graph, cut: Cut) -> Graph:
         ir.replace_all_uses(old, new)
     settle_inputs(ir, cut)
     return ir.into_graph()
+
+
+def without_decoding(graph: Graph) -> Graph:
+    """A detector as far as the raw head that `vx quantize` has found, if it has."""
+    names = metadata_of(graph).raw_head
+    return cut_graph(graph, Cut(outputs=names)) if names else graph
+
+
+def variants(graph: Graph) -> dict[str, Graph]:
+    """The forms in which a model is run, each of which has binaries of its own."""
+    cut = without_decoding(graph)
+    return {"whole": graph} | ({} if cut is graph else {"raw_head": cut})

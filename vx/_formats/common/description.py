@@ -31,10 +31,11 @@ def describe(graph: Graph) -> dict[str, Any]:
     recipes = {
         name: describe_recipe(each) for name, each in metadata.recipes.items() if name in names
     }
+    stated = {key: x for key, x in vars(metadata).items() if not key.startswith("binar")}
     return {
         "target": graph.context.target,
         "per_channel": options_of(graph).target.per_channel,
-        "metadata": {**vars(metadata), "recipes": recipes},
+        "metadata": {**stated, "recipes": recipes},
     }
 
 
@@ -64,6 +65,7 @@ def read_metadata(description: Any) -> Metadata:
         recipes={name: _read_recipe(field_of(recipes, name, dict)) for name in recipes},
         family=_optional(entry, "family", str) or "",
         anchors=_optional_items(entry, "anchors", float) or (),
+        raw_head=_optional_items(entry, "raw_head", str) or (),
         has_own_labels=bool(_optional(entry, "has_own_labels", bool)),
     )
 

@@ -12,7 +12,8 @@ import numpy as np
 from vx._context import Context
 from vx._core.check import check
 from vx._core.errors import ModelError, UnsupportedError, blame
-from vx._core.graph import Graph, with_metadata
+from vx._core.fingerprint import fingerprint
+from vx._core.graph import Graph, metadata_of, with_metadata
 from vx._core.limits import GIB, MAX_CONSTANT_BYTES
 from vx._core.metadata import Metadata
 from vx._core.operation import Operation
@@ -20,6 +21,7 @@ from vx._core.quantization import Quantization, QuantType
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import TensorAttribute
+from vx._formats.common.cut import variants
 from vx._formats.common.description import read_metadata, recipes_of_bare_inputs, saved_context
 from vx._formats.common.fields import field_of, items_of
 from vx._formats.common.importer import check_op_count
@@ -47,9 +49,10 @@ def read_vx(data: bytes, context: Context) -> Graph:
         reader.graph.carry(*map(reader.tensor, pair))
     check(reader.graph)
     metadata = read_metadata(header)
-    return with_metadata(
-        reader.graph, _migrated(reader.graph, metadata) if version == 1 else metadata
-    )
+    with_metadata(reader.graph, _migrated(reader.graph, metadata) if version == 1 else metadata)
+    if "binaries" in header:  # type: ignore[operator]
+        reader.add_binaries(field_of(header, "binaries", dict))
+    return reader.graph
 
 
 def _migrated(graph: Graph, metadata: Metadata) -> Metadata:
@@ -101,6 +104,15 @@ class _Reader:
             for number in field_of(entry, key, list):
                 is_omitted = number is None
                 bind(self.graph.create_tensor_placeholder() if is_omitted else self.tensor(number))
+
+    def add_binaries(self, entry: dict[str, Any]) -> None:
+        binaries = {
+            fingerprint(graph): tuple(bytes(self._block(x)) for x in field_of(entry, name, list))
+            for name, graph in variants(self.graph).items()
+            if name in entry
+        }
+        mode, metadata = field_of(entry, "per_channel", str), metadata_of(self.graph)
+        with_metadata(self.graph, replace(metadata, binaries=binaries, binary_mode=mode))
 
     def _decode(self, value: object, hint: object, depth: int = 0) -> Any:
         if depth > _DEEPEST_FIELD or (type(value) is int and abs(value) > _GREATEST_INTEGER):

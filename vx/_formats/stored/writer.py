@@ -10,9 +10,11 @@ import numpy as np
 from vx import ops
 from vx._core.check import check
 from vx._core.errors import UnsupportedError, blame
-from vx._core.graph import Graph, carried_state, initial_state
+from vx._core.fingerprint import binaries_of
+from vx._core.graph import Graph, carried_state, initial_state, metadata_of
 from vx._core.operation import Operation
 from vx._core.tensor import Tensor
+from vx._formats.common.cut import variants
 from vx._formats.common.description import describe
 from vx._formats.common.int64 import ConvertInt64
 from vx._formats.common.nms import MulticlassNms, NonMaxSuppression
@@ -37,6 +39,10 @@ def write_vx(graph: Graph, file: BinaryIO) -> None:
         "ops": [_describe_op(op, numbers, blocks) for op in graph.operations],
         "carried": [[numbers[x], numbers[y]] for x, y in carried_state(graph).items()],
     }
+    if metadata_of(graph).binaries:
+        found = {name: binaries_of(each) for name, each in variants(graph).items()}
+        listed = {name: list(map(blocks.add, each)) for name, each in found.items() if each}
+        header["binaries"] = {"per_channel": metadata_of(graph).binary_mode, **listed}
     container.write(file, header, blocks)
 
 
