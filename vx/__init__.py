@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from vx import ops, testing, tflite, vision
+    from vx import onnx, ops, testing, tflite, vision
     from vx._analysis.compare.api import compare
     from vx._analysis.evaluate.classifier import evaluate
     from vx._analysis.inspection import inspect
@@ -81,5 +81,5 @@ _EXPORTS = {
 
 __version__ = "0.1.0"
 
-_PACKAGES = ("ops", "testing", "tflite", "vision")
+_PACKAGES = ("onnx", "ops", "testing", "tflite", "vision")
 __all__ = sorted([*_PACKAGES, *(name for names in _EXPORTS.values() for name in names)])

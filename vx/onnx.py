@@ -1,3 +1,5 @@
-"""ONNX models. `vx.load` reads them, with the `onnx` package and no runtime."""
+"""ONNX Runtime's interface, so that a program written for it changes one line."""
 
-__all__: list[str] = []
+from vx._formats.session import InferenceSession, ModelMetadata, NodeArg
+
+__all__ = ["InferenceSession", "ModelMetadata", "NodeArg"]

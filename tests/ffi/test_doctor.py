@@ -7,7 +7,7 @@ import pytest
 
 from tests.ffi.support import NEW_SDK, link_sdk
 from vx._cli import main
-from vx.ffi import _diagnosis, _installation
+from vx.ffi import _diagnosis
 from vx.ffi._installation import Installation
 
 
@@ -66,8 +66,7 @@ def test_the_kernel_against_user_space(user, kernel, status, tmp_path, monkeypat
 
 
 def test_a_locked_device_names_its_group(tmp_path, monkeypatch):
-    monkeypatch.setattr(_installation, "GALCORE", str(tmp_path))
     monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not stop root
-    finding = _diagnosis.check_device()
+    finding = _diagnosis.check_device(str(tmp_path))
     assert finding.status == "fail"
     assert f"--group-add {tmp_path.stat().st_gid}" in finding.detail

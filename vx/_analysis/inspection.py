@@ -15,20 +15,21 @@ from vx._core.files import PathLike
 from vx._core.graph import Graph, metadata_of
 from vx._core.ir import IR
 from vx._core.origin import Origin
-from vx._core.program import Program, Value
+from vx._core.program import Node, Program, Value
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import TensorAttribute
 from vx._data.preprocessing import picture_inputs
 from vx._formats.common.description import describe_recipe
 from vx._formats.common.importer import Refusal, RefusedOpsError
+from vx._formats.common.state import likely_pairs
 from vx._npu.boards import target_of_chip
 from vx._npu.chips import Target
 from vx._npu.nbg import Header, read_header
 from vx._npu.timing import Work
-from vx._npu.work import runs_on_cpu
+from vx._npu.work import count_bytes, runs_on_cpu
 from vx._passes.pipeline import lower
-from vx._passes.segments import assess_segments
+from vx._passes.segments import Segment, assess_segments, split
 from vx._passes.workarounds import all_workarounds
 from vx.ops import NBG
 
@@ -61,6 +62,13 @@ class AppliedWorkaround(LayerName):
     remedy: str
 
 
+class OnHost(LayerName):
+    reason: str
+    copied_bytes: int
+    copy_ms: float | None
+    """For those bytes, and for starting the NPU again if it has more to do."""
+
+
 class Inspection(Estimate):
     target: str
     inputs: list[TensorInfo]
@@ -69,6 +77,8 @@ class Inspection(Estimate):
     layers: list[LayerInfo]
     macs: int
     unsupported: list[Unsupported]
+    on_host: list[OnHost]
+    likely_state: dict[str, str]
     workarounds: list[AppliedWorkaround]
     savings: list[Advice]
 
@@ -82,7 +92,7 @@ def inspect(
     """Describe a model's layers, unsupported ops and workarounds, with a rough time and advice.
 
     With `ovxlib`, the version on a board, what that lacks counts as unsupported too.
-    `context`, `target`, `input_shapes`, `inputs` and `outputs` are as for `vx.load`.
+    The other keywords are as for `vx.load`.
     Nothing is compiled or run. The result is what `vx inspect --json` prints.
     """
     refusals: list[Refusal] = []
@@ -115,6 +125,8 @@ def inspect(
             *(Unsupported(layer=r.where, op=r.op, reason=r.reason) for r in refusals),
             *_refused_by(ovxlib, program),
         ],
+        "on_host": _list_host_nodes(program, chip),
+        "likely_state": likely_pairs(graph),
         "workarounds": _list_workarounds(program),
         "savings": advise(model, program, layers, chip, work),
         **(
@@ -162,6 +174,8 @@ def _describe_binary(
         "layers": [],
         "macs": 0,
         "unsupported": [],
+        "on_host": [],
+        "likely_state": {},
         "workarounds": [],
         "savings": [],
         **no_estimate(note),
@@ -205,6 +219,27 @@ def _without(graph: Graph, origin: Origin) -> Graph:
     ir.set_inputs(x for x in (*ir.inputs, *cut) if ir.consumers(x))
     ir.set_outputs(y for y in ir.outputs if y not in cut)
     return ir.into_graph()
+
+
+def _list_host_nodes(program: Program, chip: Target) -> list[OnHost]:
+    """Those that stand for nodes of the source which the NPU cannot run."""
+    found: list[OnHost] = []
+    parts = split(program)
+    for at, node in enumerate(parts):
+        if isinstance(node, Node) and "reason" in node.params:
+            size = count_bytes(*(x for x in (*node.inputs, *node.outputs) if x and x.data is None))
+            has_run = any(isinstance(part, Segment) for part in parts[:at])
+            restarts = has_run and any(isinstance(part, Segment) for part in parts[at + 1 : at + 2])
+            found.append(
+                {
+                    "layer": node.origin.layer,
+                    "op": node.kind,
+                    "reason": node.params["reason"],
+                    "copied_bytes": size,
+                    "copy_ms": milliseconds(Work(runs=restarts, memory_bytes=2 * size), chip),
+                }
+            )
+    return found
 
 
 def _list_workarounds(program: Program) -> list[AppliedWorkaround]:

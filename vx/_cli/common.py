@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import vx
 from vx._backend import BACKENDS, SIMULATOR
+from vx._core.errors import blame
 from vx._core.graph import with_metadata
 from vx._core.recipe import Recipe
 from vx._core.types import Array
 from vx._data.dataset import files_in
-from vx._data.inputs import read_inputs
+from vx._data.inputs import open_array, read_inputs
 from vx._data.preprocessing import picture_inputs
 from vx._data.samples import has_pictures, list_sample_files
 from vx._npu.chips import PER_CHANNEL_MODES, TARGETS
@@ -49,6 +50,26 @@ def add_model_options(parser: argparse.ArgumentParser, *, backend: bool = True) 
         metavar="NAME=1,224,224,3",
         help="fix an input's shape, in the model's own axis order",
     )
+    parser.add_argument(
+        "--input-value",
+        action="append",
+        type=_named_value,
+        default=[],
+        metavar="NAME=16000",
+        help="make an input a constant: numbers with commas, or a .npy file",
+    )
+    parser.add_argument(
+        "--state",
+        action="append",
+        type=lambda text: _named(text, "INPUT=OUTPUT"),
+        default=[],
+        metavar="INPUT=OUTPUT",
+        help="feed that output to that input on the next run",
+    )
+    parser.add_argument(
+        "--fallback", choices=["cpu"], help="let ONNX Runtime run the nodes that vx cannot"
+    )
+    parser.add_argument("--seed", type=int, help="for a model that draws random numbers")
     for side in ("inputs", "outputs"):
         parser.add_argument(
             f"--{side}",
@@ -169,8 +190,46 @@ def load_model(arguments: argparse.Namespace, backend: str | None = None) -> vx.
 def loading_options(arguments: argparse.Namespace, backend: str | None = None) -> dict[str, Any]:
     """The keywords that open a model, as `vx.load` and the tools take them."""
     cut = {"inputs": arguments.cut_inputs, "outputs": arguments.cut_outputs}
-    shapes = dict(arguments.input_shape)
-    return {"context": context_of(arguments, backend), "input_shapes": shapes, **cut}
+    return {"context": context_of(arguments, backend), **source_options(arguments), **cut}
+
+
+def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    values = {
+        name: _read_value(value) if isinstance(value, Path) else value
+        for name, value in arguments.input_value
+    }
+    return {
+        "input_shapes": dict(arguments.input_shape),
+        "input_values": values,
+        "state": dict(arguments.state),
+        "fallback": arguments.fallback,
+        "seed": arguments.seed,
+    }
+
+
+def _read_value(path: Path) -> Array:
+    with blame(path):
+        return open_array(path)
+
+
+def _named(text: str, form: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form {form}")
+    return name, value
+
+
+def _named_value(text: str) -> tuple[str, Any]:
+    name, value = _named(text, "NAME=16000")
+    if value.lower().endswith(".npy"):
+        return name, Path(value)
+    try:
+        numbers = json.loads(f"[{value.lower()}]")  # which keeps integers whole, and takes true
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{value!r} is neither numbers, such as 0.5,1, nor a .npy file"
+        ) from None
+    return name, numbers if len(numbers) > 1 else numbers[0]
 
 
 def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:

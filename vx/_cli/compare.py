@@ -20,6 +20,7 @@ from vx._cli.common import (
     picture_options,
     print_json,
     read_given_inputs,
+    source_options,
 )
 from vx._cli.comparison_page import FIGURES, figures, remarks, render_page, verdict
 from vx._cli.fidelity_report import print_fidelity, write_page
@@ -108,7 +109,7 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
     names = ("tolerance", "goal", "cut_inputs", "cut_outputs")
     given = {name: getattr(arguments, name) for name in names}
     return given | {
-        "input_shapes": dict(arguments.input_shape),
+        **source_options(arguments),
         "progress": True,
         "context": context_of(arguments),
     }

@@ -18,6 +18,7 @@ from vx._cli.common import (
     loading_options,
     picture_options,
     print_json,
+    source_options,
 )
 from vx._cli.table import print_table
 from vx._cli.vision import add_detector_options, detector_options, open_detector
@@ -87,8 +88,7 @@ def _evaluate_detector(arguments: argparse.Namespace, client: Any) -> int:
 
     if arguments.tflite:
         raise vx.Error("--tflite is for classifiers; leave it out")
-    shapes = dict(arguments.input_shape)
-    source = arguments.against and open_source(arguments.against, input_shapes=shapes)
+    source = arguments.against and open_source(arguments.against, **source_options(arguments))
     detector = open_detector(arguments, load_model(arguments))
     if source and not metadata_of(source).recipes:  # it is fed as the model is
         recipe = replace(stages(detector)[0].recipe, camera=None, size=None, is_calibrated=False)

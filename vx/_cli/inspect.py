@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,14 @@ def _print_report(report: Inspection) -> None:
         print(f"\n{len(report['unsupported'])} op(s) are unsupported:")
     for entry in report["unsupported"]:
         print(printable(f"  {entry['op']} ({entry['layer']}): {entry['reason']}"))
+    if report["on_host"]:
+        print(f"\n{len(report['on_host'])} layer(s) run on the host:")
+    for part in report["on_host"]:
+        cost = f"{part['copied_bytes']:,} bytes are copied, in about {part['copy_ms'] or 0:.2g} ms"
+        print(printable(f"  {part['op']} ({part['layer']}): {part['reason']}. {cost}."))
+    if pairs := report["likely_state"]:
+        options = " ".join(f"--state {shlex.quote(f'{x}={y}')}" for x, y in pairs.items())
+        print(f"\nIf it is a streaming model, its state is likely: {printable(options)}")
     if report["workarounds"]:
         print(f"\n{len(report['workarounds'])} workaround(s) for faults of the driver:")
     for applied in report["workarounds"]:

@@ -22,9 +22,13 @@ from vx._cli.common import (
 from vx._cli.detections import detect, find_detector, print_detections
 from vx._cli.vision import add_detector_options
 from vx._core.files import atomic_write
+from vx._core.graph import initial_state
+from vx._core.recipe import Recipe
 from vx._core.text import printable
 from vx._core.types import Array
+from vx._data.inputs import read_stacks, stored_array
 from vx._data.labels import choose_labels, count_scores
+from vx._data.preprocessing import Preprocessing
 
 
 def register(commands: Commands) -> None:
@@ -44,13 +48,14 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Run a model on one file for each of its inputs. A detector's boxes are decoded."""
+    """Run a model on one file for each of its inputs. A detector's boxes are decoded, and a model
+    with state steps through a stack of frames."""
     with load_model(arguments) as model:
         _check_arguments(arguments, model)
         detector = find_detector(arguments, model)
         labels = None if detector else _class_labels(arguments, model)
         if arguments.output or not detector:
-            results = model(*read_given_inputs(arguments, model))
+            results = _step(arguments, model) or model(*read_given_inputs(arguments, model))
         detections = detect(arguments, detector) if detector else None
     if arguments.output:
         _save(arguments.output, results)
@@ -59,12 +64,20 @@ def run(arguments: argparse.Namespace) -> int:
     report["outputs"] = outputs
     if detections is not None:
         report["detections"] = detections
-    elif labels:
+    elif labels and results[0].size == model.outputs[0].spec.size:
         report["top"] = _top_classes(model.outputs[0], results[0], labels, arguments.top)
     (print_json if arguments.json else _print_report)(report)
     if not (arguments.json or arguments.output or labels or detector):
         print("For the values, add -o FILE or --labels FILE.", file=sys.stderr)
     return 0
+
+
+def _step(arguments: argparse.Namespace, model: vx.Graph) -> tuple[Array, ...]:
+    """For a model with state and stacks of frames, the stacks of results. Otherwise nothing."""
+    stacks = read_stacks(arguments.inputs, model) if initial_state(model) else None
+    steps = [Preprocessing.of(model, x, Recipe()) for x in model.inputs] if stacks else []
+    results = [model(*map(stored_array, frame, steps)) for frame in zip(*stacks or (), strict=True)]
+    return tuple(map(np.stack, zip(*results, strict=True)))
 
 
 def _class_labels(arguments: argparse.Namespace, model: vx.Graph) -> dict[int, str]:

@@ -215,6 +215,10 @@ def initial_state(graph: GraphBuilder) -> Mapping[Tensor, Array]:
     return graph._initial_state
 
 
+def start_from(graph: GraphBuilder, variable: Tensor, data: Array) -> None:
+    graph._initial_state[variable] = variable._data = data
+
+
 def carried_state(graph: GraphBuilder) -> Mapping[Tensor, Tensor]:
     """The tensor that updates each variable."""
     return graph._carried

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from vx._core.recipe import Recipe
 
+MOST_FIXED_VALUES = 8
+
 
 @dataclass(frozen=True)
 class Metadata:
@@ -26,6 +28,8 @@ class Metadata:
     """The tensors at which `Detector` cuts the model, to decode the rest on the host."""
     has_own_labels: bool = False
     """Whether the user gave the labels, so that others can only be a mistake."""
+    input_values: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """The inputs of a few numbers that have become constants, which a program may go on feeding."""
     binaries: Mapping[str, tuple[bytes, ...]] = field(default_factory=dict, repr=False)
     """One for each segment, by the fingerprint of the graph that they were compiled from."""
     binary_mode: str = ""

@@ -268,6 +268,8 @@ class HostOp(Operation):
     """An op that no NPU runs. On every backend it runs in NumPy, between the NPU's segments."""
 
     traits = Trait.NEEDS_PEAKS
+    selects: ClassVar[bool] = True
+    """Whether it picks or sorts rows, so that its inputs tell its error better than its outputs."""
     _classes: ClassVar[dict[str, type[HostOp]]] = {}
 
     def __init_subclass__(cls) -> None:

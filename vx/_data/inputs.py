@@ -51,6 +51,28 @@ def read_inputs(paths: Sequence[Path], model: Graph, given: Recipe) -> list[Arra
     return list(map(read_input, paths, steps, are_pixels))
 
 
+def read_stacks(paths: Sequence[Path], model: Graph) -> list[Array] | None:
+    """The inputs' arrays, if each of the files holds several frames along a first axis."""
+    suffixes = [path.suffix.lower() for path in paths]
+    if suffixes == [".npz"]:
+        with blame(paths[0]):
+            arrays = in_order(read_archive(paths[0]), model)
+    elif suffixes == [".npy"] * len(model.inputs):
+        arrays = []
+        for path in paths:
+            with blame(path):
+                arrays.append(open_array(path))
+    else:
+        return None
+    for array, spec in zip(arrays, (x.spec for x in model.inputs), strict=True):
+        fits = spec.array_shape in (array.shape[1:], (1, *array.shape[1:]))
+        if not (fits and array.ndim) or spec.array_shape == array.shape:
+            return None
+    if len(counts := {len(array) for array in arrays}) > 1 or 0 in counts:
+        raise GraphError(f"the inputs have {sorted(counts)} frames; give each as many, and some")
+    return arrays
+
+
 def read_input(path: Path, prepare: Preprocessing, are_pixels: bool = False) -> Array:
     """The stored values for one input. With `are_pixels`, an array is normalized too."""
     camera = prepare.recipe.camera

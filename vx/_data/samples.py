@@ -18,7 +18,14 @@ from vx._core.recipe import Recipe
 from vx._core.tensor import Tensor
 from vx._core.types import Array
 from vx._data.dataset import files_in
-from vx._data.inputs import in_order, open_array, read_archive, read_input, stored_array
+from vx._data.inputs import (
+    in_order,
+    open_array,
+    read_archive,
+    read_input,
+    read_stacks,
+    stored_array,
+)
 from vx._data.pictures import as_pixels
 from vx._data.preprocessing import Preprocessing, picture_inputs
 
@@ -102,19 +109,16 @@ def has_pictures(samples: Samples) -> bool:
 
 
 def _entries(path: Path, model: Graph) -> list[tuple[str, Any]]:
-    """The samples in a file, by name. Nothing large is read yet."""
-    spec, suffix = model.inputs[0].spec, path.suffix.lower()
+    """The samples in a file, by name."""
+    suffix = path.suffix.lower()
     if suffix != ".npz" and len(model.inputs) > 1:
         raise Error(
             f"{path}: the model has {len(model.inputs)} inputs; save each sample with np.savez, "
             "with the inputs' names as keys"
         )
-    if suffix == ".npy":
-        with blame(path):
-            stack = open_array(path)
-        fits = spec.array_shape in (stack.shape[1:], (1, *stack.shape[1:]))
-        if stack.size != spec.size and stack.ndim > 1 and fits:
-            return [(f"{path}[{number}]", sample) for number, sample in enumerate(stack)]
+    if stacks := read_stacks([path], model):
+        frames = enumerate(zip(*stacks, strict=True))
+        return [(f"{path}[{number}]", frame) for number, frame in frames]
     return [(str(path), path)]
 
 

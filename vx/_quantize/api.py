@@ -7,7 +7,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import numpy.typing as npt
@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from vx._analysis.fidelity.recognition import find_measures
 from vx._analysis.fidelity.tracer import Tracer
 from vx._analysis.fidelity.verdict import check_goal, verdict
-from vx._analysis.models import open_graph, reference_context
+from vx._analysis.models import SourceOptions, open_graph, reference_context
 from vx._backend import SIMULATOR, options_of
 from vx._context import Context, with_settings
 from vx._core.errors import Error
@@ -27,7 +27,6 @@ from vx._core.limits import GIB
 from vx._core.recipe import Recipe
 from vx._data.labels import Labels
 from vx._data.samples import MOST_SAMPLES, Sample, Samples, has_pictures, read_samples
-from vx._formats.common.importer import InputShapes
 from vx._npu.chips import check_simulated
 from vx._npu.predicates import real_range
 from vx._passes.dequantize import dequantized
@@ -49,17 +48,19 @@ from vx._quantize.report import Report, make_report
 from vx._quantize.search import Search
 from vx._quantize.smooth import smooth
 from vx._quantize.trade import check_trade, trade_curves
+from vx._quantize.traits import is_stream
 from vx.vision._recipes import describe_feeding
 
 _EVERY, _EVERY_FOR_A_TASK = 8, 4  # which samples are held out; decibels need fewer
 _MOST_HELD_OUT = 64
+_MOST_FRAMES = 2048
 _MEMORY = GIB
 _BYTES_A_VALUE = 5  # in float32 and in 8 bits
 _FEWEST_SAMPLES = 4
 _RESCALINGS = (("equalize", equalize), ("smooth", smooth), ("centre-attention", centre_attention))
 
 
-class _Options(TypedDict, total=False):
+class _Options(SourceOptions, total=False):
     mean: Sequence[float] | float | None
     std: Sequence[float] | float | None
     fit: str | None
@@ -73,7 +74,6 @@ class _Options(TypedDict, total=False):
     plan: PathLike | Plan | None
     progress: bool
     context: Context | None
-    input_shapes: InputShapes | None
     inputs: Sequence[str] | None
     outputs: Sequence[str] | None
 
@@ -97,7 +97,8 @@ def quantize(
         trade: How much spare accuracy goes into speed, by making clamps of curves such as SiLU:
             "none", "some" or "more".
         plan: A report's "plan", or a JSON file of it, to apply in place of a search.
-        context, input_shapes, inputs, outputs: As for `vx.load`.
+        context, input_shapes, input_values, state, fallback, seed, inputs, outputs: As for
+            `vx.load`. With state, the samples are the frames of one stream, in order.
 
     Inputs and outputs keep their order, shapes and layout, but their types may change:
     `spec.quantize()` and `dequantize()` convert. A result that is far from `model`, or misses the
@@ -142,12 +143,14 @@ def quantize_with_report(
     with_metadata(floats, metadata).context = reference
     most = max(_MEMORY // (_BYTES_A_VALUE * peak_elements(floats)), _FEWEST_SAMPLES)
     recipe = next(iter(metadata.recipes.values()), Recipe())
-    wanted = min(most + _MOST_HELD_OUT, MOST_SAMPLES)
+    wanted = min(most + _MOST_HELD_OUT, _MOST_FRAMES if is_stream(floats) else MOST_SAMPLES)
     read, warnings = read_samples(samples, source, recipe, not metadata.family, wanted)
     if len(read) < 2:
         raise Error("one sample cannot both fit and check the result; give a few dozen")
     measures = find_measures(source, metadata, read)
     fitted, held_out = _split(read, _EVERY_FOR_A_TASK if measures else _EVERY, most)
+    if is_stream(floats):  # whose frames must stay in a row
+        fitted, held_out = read[: len(fitted)], read[len(fitted) :]
 
     # One thread, since the order of a sum could depend on their number, and the file on that.
     with threadpool_limits(1), np.errstate(all="ignore"):

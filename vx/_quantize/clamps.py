@@ -36,6 +36,9 @@ class Clamp(NamedTuple):
         """For images, whose channels are the third axis from the end."""
         return np.asarray(x * self.gains[:, None, None] + self.offsets[:, None, None], np.float32)
 
+    def __call__(self, x: Array) -> Array:
+        return np.maximum(self.line(x), np.float32(self.floor))
+
 
 Clamps: TypeAlias = Mapping[OpNode, Clamp]
 """By the curve that each replaces."""

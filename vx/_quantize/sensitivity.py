@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from vx._analysis.fidelity.layer_errors import energy
 from vx._analysis.fidelity.output_parts import find_parts, judged_tensors, matched_rows, sorted_axis
 from vx._analysis.fidelity.tasks import Loss, Measure, mean_loss, token_mask
 from vx._analysis.fidelity.verdict import SILENT_SCORE
+from vx._core.graph import carried_state
 from vx._core.ir import IR, OpNode
 from vx._core.limits import GIB
 from vx._core.spec import TensorSpec
@@ -18,18 +20,21 @@ from vx._core.types import Array
 from vx._npu.work import count_macs
 from vx._passes.simplify.fold_affine import channel_axis
 from vx._quantize.build import Problem
-from vx._quantize.clamps import Clamps
+from vx._quantize.clamps import Clamp, Clamps
 from vx._quantize.encodings import Encodings
 from vx._quantize.execute import Batches, Isolated, count_of, last_uses, walk
 from vx._quantize.precision import Precision, Reader, float_operands
-from vx._quantize.traits import shares_encoding
+from vx._quantize.traits import is_stream, shares_encoding
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 2, 8
+_MOST_FRAMES = 256  # of a stream, whose errors build up
 _WORK = 3e12  # MACs, for all the runs together
 _MACS_A_VALUE = 100  # what the simulator spends on a value outside a product
 _MEMORY = GIB
 _GRAVE = 1
 """An edge this severe is tried in int16 too."""
+
+_Disturb: TypeAlias = Callable[[OpNode, Batches], Batches]
 
 
 class Sensitivity(NamedTuple):
@@ -87,6 +92,7 @@ class Experiments:
         ]
         every = [*(each.continuous() for each in measures), *self._in_decibels(measures, goal)]
         self._judged = [(measure, measure.tensors(model)) for measure in every]
+        self._taps = {x for _, tensors in self._judged for x in tensors}
 
     def measure(
         self,
@@ -113,40 +119,56 @@ class Experiments:
         found = {}
         for curve, clamp in clamps.items():
             x, y = self._exact[curve.input(0)], self._exact[curve.output]
-            errors = np.maximum(clamp.line(x), np.float32(clamp.floor)) - y
-            errors -= errors.mean((0, 1, 3, 4), keepdims=True)
-            found[curve] = self._severity(self._downstream({curve.output: y + errors}))
+            mean = (clamp(x) - y).mean((0, 1, 3, 4), keepdims=True)
+            found[curve] = self._severity(self._run(curve, partial(_clamped, clamp, mean)))
             advance()
         return found
 
     def _try(
         self, reader: Reader, specs: Mapping[Tensor, TensorSpec], noise: Array | None
     ) -> float:
-        exact, count = self._exact, self._count
-        changed = {x: spec.dequantize(spec.quantize(exact[x])) for x, spec in specs.items()}
-        if isinstance(reader, Tensor):
-            return self._severity(changed)
-        taps = {x for _, tensors in self._judged for x in tensors}
-        seen = {x: changed[x] for x in taps & changed.keys()}
-        changed = self._runners[reader](exact | changed, count)
-        if noise is not None:
-            y = changed[reader.output]
-            draws = np.random.default_rng(0).standard_normal(y.shape, np.float32)
-            y += draws * noise.reshape(-1, *[1] * channel_axis(reader))
-        return self._severity(seen | self._downstream(changed))
+        generator = np.random.default_rng(0)
 
-    def _downstream(self, changed: Batches) -> Batches:
-        """The judged tensors that these changes reach."""
-        exact, count = self._exact, self._count
-        taps = {x for _, tensors in self._judged for x in tensors}
-        for later, runner in self._runners.items():
-            if not changed.keys().isdisjoint(later.inputs):
-                changed |= runner(
-                    {x: changed.get(x, exact[x]) for x in computed(later.inputs)}, count
-                )
-                changed = {
-                    x: a for x, a in changed.items() if x in taps or x not in self._dying[later]
-                }
+        def rounded(seen: Mapping[Tensor, Array]) -> Batches:
+            return {x: spec.dequantize(spec.quantize(seen[x])) for x, spec in specs.items()}
+
+        def disturb(node: OpNode, seen: Batches) -> Batches:
+            if isinstance(reader, Tensor):
+                results = self._runners[node](seen, count_of(seen))
+                return results | rounded(results)
+            seen = seen | rounded(seen)
+            results = self._runners[node](seen, count_of(seen))
+            if noise is not None:
+                y = results[node.output]
+                draws = generator.standard_normal(y.shape, np.float32)
+                y += draws * noise.reshape(-1, *[1] * channel_axis(node))
+            return {x: seen[x] for x in self._taps & specs.keys()} | results
+
+        node = self._model.producer(reader) if isinstance(reader, Tensor) else reader
+        return self._severity(self._run(node, disturb))
+
+    def _run(self, node: OpNode | None, disturb: _Disturb) -> Batches:
+        """The judged tensors, if `disturb` computes `node`. A stream's errors feed its state."""
+        if not is_stream(self._model):
+            return self._downstream(self._exact, {}, node, disturb)
+        frames, state = list[Batches](), Batches()
+        for n in range(self._count):
+            exact = {x: batch[n : n + 1] for x, batch in self._exact.items()}
+            changed = self._downstream(exact, state, node, disturb)
+            state = {x: changed[y] for x, y in carried_state(self._model).items() if y in changed}
+            frames.append({y: changed.get(y, exact[y]) for y in self._taps})
+        return {y: np.concatenate([frame[y] for frame in frames]) for y in self._taps}
+
+    def _downstream(
+        self, exact: Batches, changed: Batches, first: OpNode | None, disturb: _Disturb
+    ) -> Batches:
+        count = count_of(exact)
+        for node, runner in self._runners.items():
+            if node is first or not changed.keys().isdisjoint(node.inputs):
+                seen = {x: changed.get(x, exact[x]) for x in computed(node.inputs)}
+                changed = changed | (disturb(node, seen) if node is first else runner(seen, count))
+                for x in set(self._dying[node]) - self._taps:
+                    changed.pop(x, None)
         return changed
 
     def _severity(self, changed: Batches) -> float:
@@ -179,14 +201,22 @@ class Experiments:
         ]
 
 
+def _clamped(clamp: Clamp, mean_error: Array, curve: OpNode, seen: Batches) -> Batches:
+    return {curve.output: clamp(seen[curve.input(0)]) - mean_error}
+
+
 def _choose_samples(problem: Problem, measures: Sequence[Measure]) -> Batches:
     """As many as time and memory allow, and first those that hold the most to lose."""
     model, total = problem.model, count_of(problem.feeds)
     values = sum(y.spec.size for node in model.nodes for y in computed(node.outputs))
     work = (sum(map(count_macs, model.nodes)) + _MACS_A_VALUE * values) * model.node_count / 4
-    most = min(_WORK / work, _MEMORY / (4 * values), _MOST_SAMPLES)
+    most = min(
+        _WORK / work, _MEMORY / (4 * values), _MOST_FRAMES if is_stream(model) else _MOST_SAMPLES
+    )
     order = np.random.default_rng(0).permutation(total)
-    if sparse := [each for each in measures if each.is_sparse]:
+    if is_stream(model):
+        order = np.arange(total)
+    elif sparse := [each for each in measures if each.is_sparse]:
         *_, (_, live) = walk(model, problem.feeds, problem.reference)
         results = [[live[y][n] for y in sparse[0].tensors(model)] for n in order]
         counts = [sparse[0].loss(each, each, None).decisions for each in results]

@@ -1,6 +1,7 @@
 """What follows for the quantizer from a node's traits and neighbours."""
 
 from vx import ops
+from vx._core.graph import initial_state
 from vx._core.ir import IR, OpNode
 from vx._core.traits import Trait
 
@@ -37,3 +38,8 @@ def adds_to_logits(node: OpNode) -> bool:
     """Whether it is a sum that only a Softmax reads, as that of attention's scores and a mask."""
     readers = node.ir.consumers(node.output)
     return isinstance(node.op, ops.Add) and [type(each.op) for each in readers] == [ops.Softmax]
+
+
+def is_stream(ir: IR) -> bool:
+    """Whether it has real-valued state, so that its samples are frames in a row."""
+    return any(x.datatype.is_float for x in initial_state(ir))

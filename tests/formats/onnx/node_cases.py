@@ -22,7 +22,9 @@ STATIC_INPUTS = {
     "CenterCropPad": [1],
     "ConstantOfShape": [0],
     "ConvTranspose": [1],
+    "Col2Im": [1, 2],
     "CumSum": [1],
+    "DFT": [1, 2],
     "DequantizeLinear": [1, 2],
     "Dropout": [1, 2],
     "Expand": [1],
@@ -40,6 +42,7 @@ STATIC_INPUTS = {
     "Range": [0, 1, 2],
     "Reshape": [1],
     "Resize": [1, 2, 3],
+    "STFT": [1, 2, 3],
     "Slice": [1, 2, 3, 4],
     "Split": [1],
     "Squeeze": [1],
@@ -52,28 +55,38 @@ STATIC_INPUTS = {
 
 
 @functools.cache
-def cases_by_op():
-    """Every test of a single node whose op vx claims."""
+def all_cases():
+    """Every test of a single node."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = collect_testcases()
+    return [
+        case for case in cases if len(case.model.graph.node) == 1 and "_expanded" not in case.name
+    ]
+
+
+@functools.cache
+def cases_by_op():
+    """Those whose op vx claims."""
     found = {name: [] for name in sorted(CLAIMED)}
-    for case in cases:
-        node, *others = case.model.graph.node
-        if node.op_type in found and not (others or node.domain or "_expanded" in case.name):
+    for case in all_cases():
+        (node,) = case.model.graph.node
+        if node.op_type in found and not node.domain:
             found[node.op_type].append(case)
     return found
 
 
-def run_case(case, backend="sim"):
+def run_case(case, backend="sim", fallback=None):
     """None if it passes, and the reason if it is refused. A wrong answer raises."""
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
     (node,), (inputs, expected) = model.graph.node, case.data_sets[0]
     static = {name for i, name in enumerate(node.input) if i in STATIC_INPUTS.get(node.op_type, ())}
+    if not any(entry.domain == "" for entry in model.opset_import):
+        model.opset_import.add(domain="", version=FIRST_OPSET)
     (opset,) = [entry for entry in model.opset_import if not entry.domain]
-    if opset.version < FIRST_OPSET:  # a test names the opset of its op's last change
-        assert onnx.defs.get_schema(node.op_type, FIRST_OPSET).since_version == opset.version
-        opset.version = FIRST_OPSET
+    if opset.version < FIRST_OPSET and not node.domain:  # it is that of the op's last change
+        is_same = onnx.defs.get_schema(node.op_type, FIRST_OPSET).since_version == opset.version
+        opset.version = FIRST_OPSET if is_same else opset.version
     feeds = []
     for declared, data in zip(model.graph.input, map(_as_array, inputs), strict=True):
         if declared.name in static:
@@ -81,10 +94,14 @@ def run_case(case, backend="sim"):
         else:
             feeds.append(data)
     try:
-        with load(model, backend=backend) as graph:
+        with load(model, backend=backend, fallback=fallback) as graph:
             results = graph(*feeds)
     except vx.UnsupportedError as error:
-        return str(error).splitlines()[-1].strip()
+        return " ".join(str(error).split())
+    if case.name.startswith("test_dft_inverse"):  # what it expects has noise in place of zeros
+        x = inputs[0].astype(np.float64)
+        exact = np.fft.ifft(x[..., 0] + 1j * x[..., 1], axis=1)
+        expected = [np.stack([exact.real, exact.imag], -1).astype(np.float32)]
     for result, wanted in zip(results, map(_as_array, expected), strict=True):
         if node.op_type == "NonMaxSuppression":  # of a fixed size, so unused rows follow
             result, unused = np.split(result, [len(wanted)])

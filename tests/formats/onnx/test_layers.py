@@ -252,3 +252,36 @@ def test_einsum(equation, shapes):
     inputs = {f"x{index}": list(shape) for index, shape in enumerate(shapes)}
     declared = ", ".join(f"float{shape} {name}" for name, shape in inputs.items())
     check(parse(f'({declared}) => (y) {{ y = Einsum<equation="{equation}">({",".join(inputs)}) }}'))
+
+
+@pytest.mark.parametrize(
+    ("text", "constants"),
+    [
+        ("(float[2,100,1] x) => (float y) { y = STFT(x, s, w) }", {"s": 12, "w": noise(30)}),
+        ("(float[1,64,2] x) => (float y) { y = STFT<onesided=0>(x, s, , n) }", {"s": 8, "n": 16}),
+        ("(float[2,10,3,1] x) => (float y) { y = DFT<onesided=1>(x, n) }", {"n": 16}),
+        ("(float[2,3,9,2] x) => (float y) { y = DFT<axis=2, inverse=1>(x, n) }", {"n": 6}),
+        (
+            "(float[2,12,12] x) => (float y) "
+            "{ y = Col2Im<strides=[2,2], pads=[1,0,0,1], dilations=[1,2]>(x, size, block) }",
+            {"size": [8, 8], "block": [2, 3]},
+        ),
+        (
+            "(float[2,3,8,8] x) => (float y) "
+            "{ y = RoiAlign<output_height=2, output_width=3, spatial_scale=0.5>(x, rois, at) }",
+            {"rois": [[0, 0, 15, 9], [4, 4, 4.5, 5], [-6, 10, 8, 22.0]], "at": [0, 1, 1]},
+        ),
+    ],
+)
+def test_transforms_and_regions(text, constants, backend):
+    model = parse(text, **constants)
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    check(model, backend=backend)
+
+
+def test_infinities_are_told_from_large_numbers(backend):
+    x = np.array([np.inf, -np.inf, np.nan, 3.4e38, -3.4e38, 0], np.float32)
+    for attributes in ("", "<detect_negative=0>", "<detect_positive=0>"):
+        check(
+            parse(f"(float[6] x) => (bool[6] y) {{ y = IsInf{attributes}(x) }}"), x, backend=backend
+        )

@@ -64,6 +64,7 @@ def test_every_refusal_is_in_one_error():
         "  Det (first and 1 more): vx has no converter for this op",
         "  other.Thing (ONNX node 2): vx has no converter for this op",
         "  Reshape (flat): its shape is computed at run time; vx needs it constant",
+        "With fallback='cpu', or --fallback cpu, ONNX Runtime runs what vx cannot.",
     ]
 
 

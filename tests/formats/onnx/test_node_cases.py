@@ -8,10 +8,15 @@ import inspect
 import re
 from collections import Counter
 
+import numpy as np
 import onnx
+import onnxruntime
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
-from tests.formats.onnx.node_cases import CLAIMED, cases_by_op, run_case
+import vx
+from tests.formats.onnx.models import reference
+from tests.formats.onnx.node_cases import CLAIMED, all_cases, cases_by_op, run_case
 from tests.support.paths import ROOT
 from vx._core.files import atomic_write
 from vx._formats.onnx.converters import CONVERTERS
@@ -35,6 +40,19 @@ are given as initializers. A test of an opset below 9 runs as opset 9, where its
 |---|---|
 {causes}
 
+The two tests of the inverse DFT expect rounding noise of 2e-7 where the result is 0. They are held
+against NumPy in float64, at the same tolerance.
+
+## With the fallback
+
+Over all {every} single-node tests, of any op:
+
+| | Pass | Refused by name | ONNX Runtime's own answer differs, or it fails |
+|---|--:|--:|--:|
+{fallback}
+
+Most of what stays refused has a type that the NPU lacks, or is newer than ONNX Runtime {runtime}.
+
 ## The ops
 
 An op with no node test that can run is tested against ONNX Runtime.
@@ -57,7 +75,29 @@ NOTES = {"If": "A condition that is known at load time."}
 @functools.cache
 def refusals(op):
     """One entry for each of the op's tests: None, or why it is refused."""
-    return [run_case(case) for case in cases_by_op()[op]]
+    return [outcome(case.name) for case in cases_by_op()[op]]
+
+
+@functools.cache
+def outcomes(fallback):
+    """The names of all tests, under "pass", "refused" and "differs"."""
+    found = {"pass": [], "refused": [], "differs": []}
+    cases = all_cases()
+    if fallback:  # which changes nothing for those that pass without it
+        found["pass"] += outcomes(None)["pass"]
+        cases = [case for case in cases if case.name in outcomes(None)["refused"]]
+    for case in cases:
+        try:
+            reason = run_case(case, fallback=fallback) if fallback else outcome(case.name)
+            found["refused" if reason else "pass"].append(case.name)
+        except (AssertionError, vx.GraphError):
+            found["differs"].append(case.name)
+    return found
+
+
+@functools.cache
+def outcome(name):
+    return run_case(next(case for case in all_cases() if case.name == name))
 
 
 def limits(op):
@@ -83,12 +123,33 @@ def render():
         refused=len(reasons),
         causes="\n".join(f"| {label} | {causes[cause]} |" for cause, label in CAUSES.items()),
         rows="\n".join(rows),
+        every=len(all_cases()),
+        runtime=onnxruntime.__version__,
+        fallback="\n".join(
+            f"| {label} | {' | '.join(str(len(names)) for names in outcomes(fallback).values())} |"
+            for label, fallback in (("Without", None), ("With", "cpu"))
+        ),
     )
 
 
 @pytest.mark.parametrize("op", sorted(op for op in CLAIMED if "." not in op))
 def test_none_is_wrong_and_some_pass(op):
-    assert None in refusals(op) or op in ("Einsum", "MaxRoiPool")  # only float64 tests, and none
+    untested = op in ("Einsum", "MaxRoiPool") or op.startswith("Random")  # only float64, or none
+    assert None in refusals(op) or untested
+
+
+def test_with_the_fallback_only_onnx_runtime_itself_differs():
+    assert not outcomes(None)["differs"]
+    for case in (case for case in all_cases() if case.name in outcomes("cpu")["differs"]):
+        inputs, expected = case.data_sets[0]
+        case.model.ir_version = min(case.model.ir_version, 10)
+        with pytest.raises((AssertionError, Fail, InvalidArgument, RuntimeException)):
+            np.testing.assert_allclose(
+                reference(case.model, *map(np.asarray, inputs))[0],
+                expected[0],
+                case.rtol,
+                case.atol,
+            )
 
 
 def test_the_page_lists_every_op_with_its_limits():
@@ -97,8 +158,9 @@ def test_the_page_lists_every_op_with_its_limits():
 
 
 def test_the_pages_counts_are_current():
-    if f"version {onnx.__version__}," not in PAGE.read_text():
-        pytest.skip("the page counts the tests of another release of onnx")
+    releases = f"version {onnx.__version__},", f"ONNX Runtime {onnxruntime.__version__}."
+    if not all(release in PAGE.read_text() for release in releases):
+        pytest.skip("the page counts the tests of another release of onnx or ONNX Runtime")
     assert PAGE.read_text() == render(), f"run: python -m {__name__}"
 
 

@@ -143,7 +143,7 @@ def test_quantized_models_differ_by_rounding_only(name):
         for index, feed in zip(inputs, feeds, strict=True):
             tensors[index] = replace(tensors[index], shape=feed.shape, open_axes=())
         layer = replace(model, tensors=tensors, ops=[op], inputs=inputs, outputs=op.outputs)
-        results = convert(layer, graph.context, None)(*feeds)
+        results = convert(layer, graph.context)(*feeds)
         for index, ours in zip(op.outputs, results, strict=True):
             theirs = interpreter.get_tensor(index)
             assert ours.shape == theirs.shape

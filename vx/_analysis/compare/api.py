@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import TypedDict, Unpack, overload
+from typing import Unpack, overload
 
 import numpy as np
 import numpy.typing as npt
@@ -14,7 +14,7 @@ from vx._analysis.compare.implementations import (
 )
 from vx._analysis.fidelity.recognition import NothingDetected, find_measures
 from vx._analysis.fidelity.verdict import Fidelity, check_goal, measure_fidelity
-from vx._analysis.models import ModelOptions, open_graph, open_source
+from vx._analysis.models import ModelOptions, SourceOptions, open_graph, open_source
 from vx._backend import SIMULATOR
 from vx._context import Context
 from vx._core.errors import UnsupportedError
@@ -23,14 +23,12 @@ from vx._core.graph import Graph, metadata_of
 from vx._core.recipe import Recipe
 from vx._data.inputs import random_input
 from vx._data.samples import Samples, read_samples
-from vx._formats.common.importer import InputShapes
 
 
-class _Options(TypedDict, total=False):
+class _Options(SourceOptions, total=False):
     tolerance: float | None
     context: Context | None
     target: str | None
-    input_shapes: InputShapes | None
     progress: bool
     samples: Samples | None
     mean: Sequence[float] | float | None
@@ -70,7 +68,6 @@ def compare(
     tolerance: float | None = None,
     context: Context | None = None,
     target: str | None = None,
-    input_shapes: InputShapes | None = None,
     progress: bool = False,
     samples: Samples | None = None,
     mean: Sequence[float] | float | None = None,
@@ -80,6 +77,7 @@ def compare(
     goal: float | None = None,
     cut_inputs: Sequence[str] | None = None,
     cut_outputs: Sequence[str] | None = None,
+    **loading: Unpack[SourceOptions],
 ) -> Comparison | Fidelity:
     """Hold each layer of the simulator against "tflite", "onnxruntime", "driver" or a model.
 
@@ -94,8 +92,9 @@ def compare(
     `cut_inputs` and `cut_outputs` are `vx.load`'s `inputs` and `outputs`. The result is what
     `vx compare --json` prints.
     """
-    opening = ModelOptions(context=context, target=target, input_shapes=input_shapes)
-    opening.update({"inputs": cut_inputs, "outputs": cut_outputs})
+    opening = ModelOptions(
+        context=context, target=target, inputs=cut_inputs, outputs=cut_outputs, **loading
+    )
     if isinstance(against, str) and against in IMPLEMENTATIONS:
         if any(option is not None for option in (samples, mean, std, fit, bgr, goal)):
             raise UnsupportedError(f"samples and a goal are for a source model, not for {against}")
@@ -110,7 +109,8 @@ def compare(
     check_goal(goal)
     source = open_source(against, **opening)
     if isinstance(model, Graph) or os.fspath(model).lower().endswith(".vx"):
-        opening["input_shapes"] = None  # those were set as it was quantized
+        # Those were set as it was quantized.
+        opening.update({"input_shapes": None, "input_values": None, "state": None})
     graph = open_graph(model, SIMULATOR, **opening)
     if samples is None and inputs is None:
         generator = np.random.default_rng(0)

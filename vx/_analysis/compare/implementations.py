@@ -26,7 +26,6 @@ from vx._core.spec import TensorSpec, transpose_array
 from vx._core.tensor import Tensor, checked_copy
 from vx._core.types import Array, invert
 from vx._data.inputs import random_input
-from vx._formats.common.cut import Cut
 from vx._npu.chips import Target, check_simulated
 from vx._passes.pipeline import Location, trace
 from vx._passes.segments import assess_segments
@@ -165,11 +164,12 @@ def _open(
         return open_graph(model, DRIVER, **opening), None
     if opening["inputs"]:
         raise UnsupportedError(f"{against} starts from the model's own inputs; cut only outputs")
+    if opening.get("state"):
+        raise UnsupportedError(f"{against} runs one step, whose state is an input; leave state out")
     if isinstance(model, Graph):
         raise UnsupportedError(f"{against} cannot run a Graph; give the path of the model's file")
     context = with_settings(opening["context"] or Context(SIMULATOR), SIMULATOR, opening["target"])
-    cut = Cut.of(None, opening["outputs"])
-    runtime = _RUNTIMES[against](Path(model), context, opening["input_shapes"], cut)
+    runtime = _RUNTIMES[against](Path(model), context, opening)
     return runtime.graph, runtime
 
 

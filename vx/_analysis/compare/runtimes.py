@@ -8,19 +8,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from vx._analysis.models import ModelOptions, source_options
 from vx._context import Context
 from vx._core.errors import UnsupportedError, blame
 from vx._core.graph import Graph
+from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
-from vx._core.types import Array
+from vx._core.types import Array, DataType
 from vx._formats.common.cut import Cut
 from vx._formats.common.files import read_file
-from vx._formats.common.importer import Importer, InputShapes
+from vx._formats.common.given import Given
+from vx._formats.common.importer import Importer
 from vx._formats.common.optional import require_library
 from vx._formats.load import load
 from vx._formats.onnx.open import is_onnx
 from vx._formats.tflite.convert import Conversion, cut_subgraph
 from vx._formats.tflite.reader import is_tflite, read_model
+from vx._formats.tflite.tensors import declared_spec
 
 _INTEGER_OPS = ("QLinear", "QGemm", "MatMulInteger", "ConvInteger")
 
@@ -74,13 +78,20 @@ class Interpreter:
 class TFLite:
     """A model in both vx and TFLite. Tensors pair by index, as files repeat or omit names."""
 
-    def __init__(
-        self, path: Path, context: Context, input_shapes: InputShapes | None, cut: Cut
-    ) -> None:
+    def __init__(self, path: Path, context: Context, options: ModelOptions) -> None:
         data = read_tflite(path)
         with blame(path):
-            subgraph = cut_subgraph(read_model(data), cut)
-            conversion = Conversion(subgraph, Importer(context, input_shapes), widen=True)
+            subgraph = cut_subgraph(read_model(data), Cut.of(None, options["outputs"]))
+            given = Given(options.get("input_shapes") or {}, options.get("input_values") or {})
+            conversion = Conversion(subgraph, Importer(context, given), widen=True)
+            sources = [subgraph.tensors[index] for index in subgraph.inputs]
+            self._fixed = {
+                place: conversion.tensor(index)
+                .copy_data_from_tensor()
+                .astype(declared_spec(x).dtype)
+                for place, (index, x) in enumerate(zip(subgraph.inputs, sources, strict=True))
+                if x.name in given.values
+            }
             for op in subgraph.ops:
                 conversion.add(op)
             self.graph = conversion.finish(subgraph.outputs)
@@ -90,7 +101,10 @@ class TFLite:
         self._interpreter = Interpreter(data, reference=True)
 
     def run(self, inputs: Sequence[Array]) -> dict[Tensor, Array]:
-        self._interpreter.run(inputs)
+        feeds = list(inputs)
+        for place, array in self._fixed.items():
+            feeds.insert(place, array)
+        self._interpreter.run(feeds)
         inner = {tensor: self._interpreter.tensor(i) for tensor, i in self._indices.items()}
         return {tensor: array for tensor, array in inner.items() if array is not None}
 
@@ -98,15 +112,13 @@ class TFLite:
 class OnnxRuntime:
     """A model in both vx and ONNX Runtime. Tensors pair by name."""
 
-    def __init__(
-        self, path: Path, context: Context, input_shapes: InputShapes | None, cut: Cut
-    ) -> None:
+    def __init__(self, path: Path, context: Context, options: ModelOptions) -> None:
         if not is_onnx(path, _read(path)):
             raise UnsupportedError(f"{path} is not an ONNX model, so ONNX Runtime cannot run it")
         self._runtime = require_library("onnxruntime", "onnx", "running ONNX Runtime")
-        self._path = path
+        self._path, self._values = path, options.get("input_values") or {}
         self.graph: Graph = load(
-            path, context=context, input_shapes=input_shapes, outputs=cut.outputs
+            path, context=context, outputs=options["outputs"], **source_options(options)
         )
 
     def run(self, inputs: Sequence[Array]) -> dict[Tensor, Array]:
@@ -121,9 +133,16 @@ class OnnxRuntime:
         for tensor in tensors:
             if tensor.name not in declared:
                 model.graph.output.add().name = tensor.name
-        for entry in model.graph.input:  # input_shapes may have changed even a fixed size
-            entry.type.tensor_type.ClearField("shape")
         feeds = {x.name: array for x, array in zip(self.graph.inputs, inputs, strict=True)}
+        for entry in model.graph.input:
+            if entry.name in self._values:
+                from vx._formats.onnx.reader import read_type  # late, since it needs onnx
+
+                dtype, shape = read_type(entry)
+                given = Given(values=self._values)
+                spec = TensorSpec(DataType(dtype.name), given.shape(entry.name, shape or ())[::-1])
+                feeds[entry.name] = given.value(entry.name, spec)
+            entry.type.tensor_type.ClearField("shape")  # input_shapes may change even a fixed size
         with _running("ONNX Runtime", Exception):  # its errors share no other base
             results = self._session(model).run([tensor.name for tensor in tensors], feeds)
         return dict(zip(tensors, results, strict=True))

@@ -13,7 +13,7 @@ import numpy as np
 from vx._analysis.compare.runtimes import Interpreter, read_tflite
 from vx._analysis.evaluate.scoring import Portable, Scorer, Tally
 from vx._analysis.evaluate.workers import Client, Unreadable, check_jobs, score_files, unreadable_in
-from vx._analysis.models import ModelOptions, open_graph, open_source
+from vx._analysis.models import ModelOptions, open_graph, open_source, source_options
 from vx._core.errors import Error, UnsupportedError
 from vx._core.files import PathLike
 from vx._core.graph import Graph, metadata_of
@@ -66,7 +66,7 @@ def evaluate(
     if tflite and (options.get("inputs") or options.get("outputs")):
         raise Error("TFLite runs only the whole model; leave out --tflite, or the cut")
     graph = open_graph(model, backend, **options)
-    source = open_source(against, input_shapes=options.get("input_shapes")) if against else None
+    source = open_source(against, **source_options(options)) if against else None
     graphs = [graph, source] if source else [graph]
     count, *others = {_count_classes(each) for each in graphs}
     if others:

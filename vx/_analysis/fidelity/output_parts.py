@@ -12,12 +12,15 @@ from vx._core.types import Array
 
 
 def judged_tensors(ir: IR) -> list[Tensor]:
-    """The outputs, but for a host op its inputs: after a sort, one swap changes every row."""
+    """The outputs, but for a host op that sorts its inputs: one swap would change every row."""
     judged: list[Tensor] = []
     for y in ir.outputs:
         node = ir.producer(y)
-        on_host = node and isinstance(node.op, HostOp)
-        judged += filter(ir.producer, node.inputs) if node and on_host else [y]
+        if node and isinstance(node.op, HostOp) and node.op.selects:
+            sources = list(filter(ir.producer, node.inputs))
+            judged += [x for x in sources if x.quantization or x.datatype.is_float] or sources
+        else:
+            judged.append(y)
     return list(dict.fromkeys(judged))
 
 

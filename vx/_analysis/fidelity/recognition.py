@@ -11,6 +11,7 @@ from vx._analysis.fidelity.tasks import (
     BoxesKept,
     Cosine,
     Measure,
+    SameDecision,
     SamePixels,
     SameTop,
     as_rows,
@@ -79,6 +80,9 @@ def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | No
     y = ir.outputs[place]
     if not y.datatype.is_float or not np.isfinite(values[0]).all():
         return None
+    if y.spec.size == 1:
+        is_chance = 0 <= np.min(values) < 0.5 < np.max(values) <= 1
+        return SameDecision((place,)) if is_chance else None
     if not _is_rows(y):
         return _map_measure(ir, place, values)
     rows = np.concatenate([as_rows(each, None) for each in values])

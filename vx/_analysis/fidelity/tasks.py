@@ -20,7 +20,7 @@ from vx._data.heads import Candidates, Head
 from vx.ops._suppression import intersection_over_union, suppress
 
 _RIVALS = 5
-_CHANGED = 0.125
+_CHANGED = 0.17
 """The share of answers that an error of the margin's size changes, as fitted to four CNNs."""
 _FOUND, _FAINT, _TRACE = 0.25, 0.1, 0.02  # scores of boxes
 _SAME_BOX = 0.5
@@ -98,6 +98,17 @@ class SameTop(Measure):
         rivals = errors.shape[1]
         between = abs(errors[:, None] - errors[..., None]).sum((1, 2)) / (rivals**2 - rivals)
         return _capped(_CHANGED * between / self.margin)
+
+
+@dataclass(frozen=True)
+class SameDecision(Measure):
+    """For one probability. Its error is the share of all thresholds at which the answer changes."""
+
+    task, phrase = "classification", "keeps the decision on about {:.1%} ± {:.1%}"
+    allowed = 0.02
+
+    def loss(self, actual: Sequence[Array], expected: Sequence[Array], valid: Array | None) -> Loss:
+        return _capped(abs(actual[0] - expected[0]).ravel())
 
 
 @dataclass(frozen=True)

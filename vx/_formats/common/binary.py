@@ -7,7 +7,7 @@ from vx._core.errors import ModelError
 from vx._core.graph import Graph, with_metadata
 from vx._core.metadata import Metadata
 from vx._formats.common.description import recipes_of_bare_inputs
-from vx._formats.common.importer import InputShapes
+from vx._formats.common.given import InputShapes
 from vx._npu.nbg import read_header
 
 

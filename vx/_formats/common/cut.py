@@ -1,7 +1,7 @@
 """Cut a model at named tensors, before its ops are converted: those left out need no converter."""
 
 import difflib
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -22,9 +22,18 @@ class Cut:
     outputs: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Self:
-        sides = ([names] if isinstance(names, str) else names or () for names in (inputs, outputs))
-        return cls(*(tuple(dict.fromkeys(names)) for names in sides))
+    def of(
+        cls,
+        inputs: Sequence[str] | None,
+        outputs: Sequence[str] | None,
+        state: Mapping[str, str] | None = None,
+    ) -> Self:
+        """The outputs that update the `state` stay."""
+        ins, outs = (
+            [names] if isinstance(names, str) else names or () for names in (inputs, outputs)
+        )
+        outs = [*outs, *state.values()] if outs and state else outs
+        return cls(tuple(dict.fromkeys(ins)), tuple(dict.fromkeys(outs)))
 
     def __bool__(self) -> bool:
         return bool(self.inputs or self.outputs)

@@ -32,6 +32,9 @@ def describe(graph: Graph) -> dict[str, Any]:
         name: describe_recipe(each) for name, each in metadata.recipes.items() if name in names
     }
     stated = {key: x for key, x in vars(metadata).items() if not key.startswith("binar")}
+    for key in ("raw_head", "input_values"):  # which few models have
+        if not stated[key]:
+            del stated[key]
     return {
         "target": graph.context.target,
         "per_channel": options_of(graph).target.per_channel,
@@ -56,6 +59,7 @@ def read_metadata(description: Any) -> Metadata:
     if (entry := _optional(description, "metadata", dict)) is None:
         return Metadata()
     recipes = _optional(entry, "recipes", dict) or {}
+    values = _optional(entry, "input_values", dict) or {}
     return Metadata(
         labels=tuple(items_of(entry, "labels", str)),
         task=field_of(entry, "task", str),
@@ -67,6 +71,7 @@ def read_metadata(description: Any) -> Metadata:
         anchors=_optional_items(entry, "anchors", float) or (),
         raw_head=_optional_items(entry, "raw_head", str) or (),
         has_own_labels=bool(_optional(entry, "has_own_labels", bool)),
+        input_values={name: tuple(items_of(values, name, float)) for name in values},
     )
 
 

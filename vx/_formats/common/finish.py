@@ -26,11 +26,13 @@ class Output:
 
 def add_input(
     importer: Importer, name: str, dtype: np.dtype[Any], shape: Sequence[int | None]
-) -> Tensor:
-    """The tensor that ops should read for the model's input."""
-    if dtype != np.int64:
-        return importer.add_input(name, TensorSpec(datatype_of(dtype)), shape)
-    return narrowed_input(importer.add_input(name, TensorSpec(DataType.INT64), shape))
+) -> Expr:
+    """What ops should read for the model's input."""
+    datatype = DataType.INT64 if dtype == np.int64 else datatype_of(dtype)
+    x = importer.add_input(name, TensorSpec(datatype), shape)
+    if x.is_const_tensor:
+        return Constant(importer.ir.data(x), name=name)
+    return narrowed_input(x) if datatype is DataType.INT64 else x
 
 
 def cut_off(importer: Importer, name: str, value: Expr | None) -> Expr | None:

@@ -1,6 +1,6 @@
 """Build a graph from a source model, one source op at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
@@ -16,12 +16,11 @@ from vx._core.limits import GIB, MAX_CONSTANT_BYTES, MAX_OPS
 from vx._core.spec import TensorSpec
 from vx._core.tensor import Tensor
 from vx._core.types import Array, TensorAttribute
-from vx._formats.common.cut import WHOLE, Cut, settle_inputs
+from vx._formats.common.cut import settle_inputs
+from vx._formats.common.given import NOTHING, Given
 from vx._passes.pipeline import FUSE, SIMPLIFY, run_passes
 from vx._passes.simplify.fold_constants import fold
 
-InputShapes: TypeAlias = Mapping[str, Sequence[int]]
-"""Shapes by input name, in the file's own order, which is NumPy's."""
 Build: TypeAlias = Callable[[GraphBuilder, Sequence[Tensor | None]], Sequence[Tensor]]
 """Adds one source op to a graph: from its inputs there, to its outputs."""
 Result = TypeVar("Result")
@@ -34,6 +33,7 @@ class Refusal:
     op: str
     where: str
     reason: str
+    is_malformed: bool = False
 
 
 class RefusedOpsError(UnsupportedError):
@@ -54,33 +54,20 @@ class MalformedOpsError(RefusedOpsError, ModelError):
 class Importer:
     """Builds the IR of a model: folds constants, names nodes, and collects every refusal."""
 
-    def __init__(
-        self, context: Context, input_shapes: InputShapes | None = None, cut: Cut = WHOLE
-    ) -> None:
-        self.ir, self.cut = IR(context), cut
+    def __init__(self, context: Context, given: Given = NOTHING) -> None:
+        self.ir, self.given, self.cut = IR(context), given, given.cut
         self.refusals: list[Refusal] = []
-        self._is_malformed = False
+        self.input_names: list[str] = []
         self._constant_bytes = 0
-        self._input_shapes = dict(input_shapes or {})
 
     def add_input(self, name: str, like: TensorSpec, shape: Sequence[int | None]) -> Tensor:
-        """`shape` is outermost first, with None for an open size. An open batch is 1."""
-        if name in self._input_shapes:
-            given = tuple(self._input_shapes[name])
-            if len(given) != len(shape):
-                raise ModelError(
-                    f"input_shapes gives {name!r} {len(given)} axes, but it has {len(shape)}: "
-                    f"{tuple(shape)}"
-                )
-        elif None in shape[1:]:
-            raise ModelError(
-                f"input {name!r} has open sizes, {tuple(shape)}; "
-                f"fix them with input_shapes={{{name!r}: (...)}}, or a command's --input-shape"
-            )
-        else:
-            given = tuple(1 if size is None else size for size in shape)
-        spec = replace(like, shape=given[::-1], attr=TensorAttribute.INPUT)
-        return self.ir.create_tensor(spec, name=name)
+        """An input, or a constant if its value is given. `shape` is as `Given.shape` takes it."""
+        self.input_names.append(name)
+        spec = replace(like, shape=self.given.shape(name, shape)[::-1], attr=TensorAttribute.INPUT)
+        if name not in self.given.values:
+            return self.ir.create_tensor(spec, name=name)
+        stored = self.given.value(name, spec)
+        return self.ir.create_tensor(spec.as_transient_spec(), stored, name=name)
 
     def add_op(
         self, op: str, where: str, build: Build, inputs: Sequence[Tensor | None]
@@ -124,11 +111,12 @@ class Importer:
             )
 
     def refuse(self, op: str, where: str, reason: str | Error) -> None:
-        self._is_malformed |= isinstance(reason, GraphError)
-        self.refusals.append(Refusal(op, where, str(reason).partition("\n")[0]))
+        first_line = str(reason).partition("\n")[0]
+        self.refusals.append(Refusal(op, where, first_line, isinstance(reason, GraphError)))
 
-    def check_supported(self) -> None:
+    def check_supported(self, remedy: str = "") -> None:
         """Raise one error that lists every refusal."""
+        self.given.check_names(self.input_names)
         places: dict[tuple[str, str], list[str]] = {}
         for refusal in self.refusals:
             places.setdefault((refusal.op, refusal.reason), []).append(refusal.where)
@@ -137,17 +125,15 @@ class Importer:
             for (op, reason), (first, *rest) in places.items()
         ]
         if lines:
-            message = f"vx cannot convert {len(self.refusals)} op(s):{''.join(lines)}"
-            kind = MalformedOpsError if self._is_malformed else RefusedOpsError
+            message = f"vx cannot convert {len(self.refusals)} op(s):{''.join(lines)}{remedy}"
+            is_malformed = any(refusal.is_malformed for refusal in self.refusals)
+            kind = MalformedOpsError if is_malformed else RefusedOpsError
             raise kind(message, self.refusals, self.ir.into_graph())
 
     def finish(self, outputs: Sequence[tuple[str, Tensor]], fuses: bool = True) -> Graph:
         """Make the model a graph with these named outputs. `fuses` asks for QDQ fusion."""
         self.check_supported()
         ir = self.ir
-        names = [tensor.name for tensor in ir.inputs]
-        for name in self._input_shapes.keys() - names:
-            raise ModelError(f"input_shapes names {name!r}, but the inputs are {names}")
         # Until the passes are done the outputs stay transient, so that they can be replaced.
         ir.set_outputs(tensor for _, tensor in outputs)
         if self.cut:

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 import onnx
 
-from vx._formats.common.cut import Cut, needed_ops
-from vx._formats.common.importer import InputShapes
+from vx._formats.common.cut import needed_ops
+from vx._formats.common.given import Given
 
 _Ends = list[onnx.ValueInfoProto]
 
 
 def cut_graph(
-    graph: onnx.GraphProto, cut: Cut, shapes: InputShapes
+    graph: onnx.GraphProto, said: Given
 ) -> tuple[_Ends, list[tuple[int, onnx.NodeProto]], _Ends]:
     """The inputs, the nodes with their places, and the outputs.
 
-    The nodes before a new input stay, to give it its shape, unless `shapes` has that.
+    The nodes before a new input stay, to give it its shape, unless the user gives that.
     """
-    nodes = list(enumerate(graph.node))
+    nodes, cut, shapes = list(enumerate(graph.node)), said.cut, said.shapes
     if not cut:
         return list(graph.input), nodes, list(graph.output)
     own = [x.name for x in graph.input]
@@ -31,15 +31,15 @@ def cut_graph(
     given = [name for name in cut.inputs if name in shapes and name not in own]
     outputs = [describe(name) for name in cut.outputs] or list(graph.output)
     wanted = [y.name for y in outputs]
-    nodes = needed_ops(nodes, lambda entry: (_reads(entry[1]), entry[1].output), wanted, given)
-    read = {*wanted, *(name for _, node in nodes for name in _reads(node))}
-    inputs = [x for x in graph.input if x.name in read or x.name in shapes]
+    nodes = needed_ops(nodes, lambda entry: (reads(entry[1]), entry[1].output), wanted, given)
+    read = {*wanted, *(name for _, node in nodes for name in reads(node))}
+    inputs = [x for x in graph.input if x.name in {*read, *shapes, *said.values}]
     return [*inputs, *map(describe, given)], nodes, outputs
 
 
-def _reads(node: onnx.NodeProto) -> Iterator[str]:
+def reads(node: onnx.NodeProto) -> Iterator[str]:
     """Its inputs, and the names that its branches use."""
     yield from filter(None, node.input)
     for attribute in node.attribute:
-        yield from (name for inner in attribute.g.node for name in _reads(inner))
+        yield from (name for inner in attribute.g.node for name in reads(inner))
         yield from (y.name for y in attribute.g.output)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from vx._context import Context
 from vx._core.graph import Graph, with_metadata
-from vx._formats.common.cut import Cut
-from vx._formats.common.importer import InputShapes
+from vx._formats.common.given import Given
 from vx._formats.common.metadata import from_properties
 from vx._formats.common.optional import require_library
 
@@ -18,13 +17,13 @@ def is_onnx(path: Path, data: bytes) -> bool:
     return path.suffix.lower() == ".onnx" or bool(_START.match(data))
 
 
-def load_onnx(
-    path: Path, data: bytes, context: Context, input_shapes: InputShapes | None, cut: Cut
-) -> Graph:
+def load_onnx(path: Path, data: bytes, context: Context, given: Given, falls_back: bool) -> Graph:
     require_library("onnx", "onnx", "reading an ONNX model")
+    if falls_back:
+        require_library("onnxruntime", "onnx", "fallback='cpu'")
     from vx._formats.onnx.convert import convert
     from vx._formats.onnx.reader import parse_model
 
     model = parse_model(data)
     metadata = from_properties({entry.key: entry.value for entry in model.metadata_props})
-    return with_metadata(convert(model, path.parent, context, input_shapes, cut), metadata)
+    return with_metadata(convert(model, path.parent, context, given, falls_back), metadata)

@@ -9,9 +9,10 @@ from vx._core.errors import UnsupportedError, blame
 from vx._core.graph import Graph
 from vx._core.tensor import Tensor
 from vx._core.types import Array
-from vx._formats.common.cut import WHOLE, Cut, needed_ops
+from vx._formats.common.cut import needed_ops
 from vx._formats.common.finish import Output, add_input, cut_off, finish
-from vx._formats.common.importer import Importer, InputShapes, check_op_count
+from vx._formats.common.given import Given
+from vx._formats.common.importer import Importer, check_op_count
 from vx._formats.common.refusals import blaming_the_file, damaged
 from vx._formats.common.values import REFUSED, Constant, Expr, computed_bytes
 from vx._formats.paddle.converters import CONVERTERS
@@ -23,17 +24,14 @@ _MAIN_OUTPUTS = ("Out", "Output", "Y", "OutputBox", "X@GRAD")
 
 
 def convert(
-    program: ProgramDesc,
-    parameters: Mapping[str, Array],
-    context: Context,
-    input_shapes: InputShapes | None,
-    cut: Cut = WHOLE,
+    program: ProgramDesc, parameters: Mapping[str, Array], context: Context, given: Given
 ) -> Graph:
+    cut = given.cut
     check_op_count(len(program.nodes))
     nodes, own = thaw(program.nodes), dict(program.outputs)
     cut.check_names([*program.inputs, *own, *(y for node in nodes for y in _edges(node)[1])])
     wanted = [(name, own.get(name, name)) for name in cut.outputs] or program.outputs
-    importer = Importer(context, input_shapes, cut)
+    importer = Importer(context, given)
     conversion = _Conversion(importer)
     conversion.values |= {name: Constant(data, name=name) for name, data in parameters.items()}
     for name, declared in program.inputs.items():

@@ -8,9 +8,8 @@ from vx._context import Context
 from vx._core.errors import ModelError, blame
 from vx._core.graph import Graph
 from vx._core.types import Array
-from vx._formats.common.cut import Cut
 from vx._formats.common.files import read_file
-from vx._formats.common.importer import InputShapes
+from vx._formats.common.given import Given
 from vx._formats.paddle.json_program import read_json_program
 from vx._formats.paddle.parameters import read_combined, read_separate
 from vx._formats.paddle.program import ProgramDesc
@@ -26,7 +25,7 @@ def is_paddle(path: Path) -> bool:
     return path.suffix.lower() in suffixes or path.name == "__model__" or os.path.isdir(path)  # noqa: PTH112
 
 
-def load_paddle(path: Path, context: Context, input_shapes: InputShapes | None, cut: Cut) -> Graph:
+def load_paddle(path: Path, context: Context, given: Given) -> Graph:
     from vx._formats.paddle.convert import convert  # every model's load asks `is_paddle`
 
     try:
@@ -35,7 +34,7 @@ def load_paddle(path: Path, context: Context, input_shapes: InputShapes | None, 
         raise ModelError(f"{error.strerror}; give the path of a model file") from None
     with contextlib.nullcontext() if file == path else blame(file.name):
         program = _read_program(file)
-    return convert(program, _read_parameters(file, program), context, input_shapes, cut)
+    return convert(program, _read_parameters(file, program), context, given)
 
 
 def _find_program(path: Path) -> Path:

@@ -18,11 +18,18 @@ from vx._formats.common.cut import variants
 from vx._formats.common.description import describe
 from vx._formats.common.int64 import ConvertInt64
 from vx._formats.common.nms import MulticlassNms, NonMaxSuppression
+from vx._formats.common.noise import Noise
+from vx._formats.common.onnx_nodes import OnnxRuntime, Selection
+from vx._formats.common.regions import AlignedRoiAlign
 from vx._formats.stored import container
 from vx._formats.stored.container import Blocks
 
+_HOST_OPS = (
+    *(AlignedRoiAlign, ConvertInt64, MulticlassNms, Noise),
+    *(NonMaxSuppression, OnnxRuntime, Selection),
+)
 OWN_OPS: dict[str, type[Operation]] = {name: getattr(ops, name) for name in ops.__all__} | {
-    cls.__name__: cls for cls in (ConvertInt64, MulticlassNms, NonMaxSuppression)
+    cls.__name__: cls for cls in _HOST_OPS
 }
 
 

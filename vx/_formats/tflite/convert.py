@@ -12,8 +12,9 @@ from vx._core.errors import GraphError, ModelError, UnsupportedError, blame
 from vx._core.graph import Graph
 from vx._core.tensor import Tensor
 from vx._core.types import TensorAttribute
-from vx._formats.common.cut import WHOLE, Cut, needed_ops
-from vx._formats.common.importer import Importer, InputShapes
+from vx._formats.common.cut import Cut, needed_ops
+from vx._formats.common.given import NOTHING, Given
+from vx._formats.common.importer import Importer
 from vx._formats.tflite.control import CONTROL_OPS
 from vx._formats.tflite.converters import find_converter
 from vx._formats.tflite.converters.table import Call, Converter, EmptyResultError
@@ -29,10 +30,8 @@ from vx._formats.tflite.tensors import (
 _MOST_OPS_WRITTEN_OUT = 20_000
 
 
-def convert(
-    subgraph: Subgraph, context: Context, input_shapes: InputShapes | None, cut: Cut = WHOLE
-) -> Graph:
-    conversion = Conversion(subgraph, Importer(context, input_shapes, cut), widen=True)
+def convert(subgraph: Subgraph, context: Context, given: Given = NOTHING) -> Graph:
+    conversion = Conversion(subgraph, Importer(context, given), widen=True)
     for op in subgraph.ops:
         conversion.add(op)
     return conversion.finish(subgraph.outputs)
@@ -114,7 +113,8 @@ class Conversion:
         source = self._sources[index]
         shape = [None if axis in source.open_axes else n for axis, n in enumerate(source.shape)]
         try:
-            spec = declared_spec(source) if widen else inner_spec(source)
+            is_fed = widen and source.name not in self.importer.given.values
+            spec = declared_spec(source) if is_fed else inner_spec(source)
         except UnsupportedError as error:
             self.importer.refuse("input", repr(source.name), str(error))
             self._refused.add(index)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from vx._core.limits import check_computable
+from vx._core.tensor import Tensor
 from vx._formats.common.arithmetic import arange
 from vx._formats.common.movement import broadcast_to
-from vx._formats.common.refusals import choose
+from vx._formats.common.refusals import choose, refuse_if
 from vx._formats.common.values import (
     Constant,
     Expr,
@@ -68,7 +69,8 @@ def eye_like(call: Call, x: Expr, *, dtype: int = 0, k: int = 0) -> Expr:
 
 @converts("NonZero")
 def non_zero(call: Call, x: Expr) -> Expr:
-    """Constants only."""
+    """At run time, the host runs it with the nodes after it, until their shapes are fixed."""
+    refuse_if(isinstance(x, Tensor), "its shape changes from run to run")
     data = static(x, "input")
     check_computable((data.ndim, int(np.count_nonzero(data))))
     return constant(np.nonzero(data), np.int64)

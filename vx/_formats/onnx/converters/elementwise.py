@@ -125,6 +125,15 @@ def is_nan(call: Call, x: Expr) -> Expr:
     return apply(ops.NotEqual(), x, x)
 
 
+@converts("IsInf")
+def is_inf(call: Call, x: Expr, *, detect_negative: int = 1, detect_positive: int = 1) -> Expr:
+    x = cast(x, np.float32) if dtype_of(x) == np.float16 else x
+    largest = np.finfo(dtype_of(x)).max
+    above = apply(ops.Greater(), x, like(x, largest if detect_positive else np.inf))
+    below = apply(ops.Less(), x, like(x, -largest if detect_negative else -np.inf))
+    return apply(ops.LogicalOr(), above, below)
+
+
 @converts("Sinh", "Cosh")
 def hyperbolic(call: Call, x: Expr) -> Expr:
     rising = apply(ops.Exp(), x)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -114,7 +115,7 @@ def hardmax(call: Call, x: Expr, *, axis: int | None = None) -> Expr:
     lines = x if call.opset >= 13 else movement.flatten(x, 1 if axis is None else axis)
     axis = -1 if axis is None or call.opset < 13 else axis
     depth = constant(size_along(lines, axis))
-    found = arg_extreme(Call("ArgMax", call.opset, 1), lines, axis=axis, keepdims=0)
+    found = arg_extreme(replace(call, name="ArgMax"), lines, axis=axis, keepdims=0)
     return reshape(one_hot(call, found, depth, like(x, [0, 1]), axis=axis), shape_of(x))
 
 

@@ -1,14 +1,19 @@
 """Convolutions, pools and products of matrices."""
 
+import math
 from typing import Any
+
+import numpy as np
 
 from vx import ops
 from vx._core.errors import GraphError
+from vx._core.limits import check_computable
 from vx._formats.common import layers
 from vx._formats.common.arithmetic import linear
 from vx._formats.common.layers import Pads
+from vx._formats.common.movement import pad, reshape
 from vx._formats.common.refusals import choose, expect_count, refuse_if
-from vx._formats.common.values import Expr, apply, rank_of, shape_of
+from vx._formats.common.values import Expr, apply, like, rank_of, shape_of, static_ints
 from vx._formats.onnx.converters.signatures import call_checked
 from vx._formats.onnx.converters.table import Call, Ints, converts
 from vx.ops._enums import PoolType
@@ -153,3 +158,47 @@ def gemm(
 ) -> Expr:
     product = linear(layers.matmul(a, b, bool(transA), bool(transB)), alpha)
     return apply(ops.Add(), product, linear(c, beta)) if c and beta else product
+
+
+@converts("Col2Im")
+def columns_to_image(
+    call: Call,
+    x: Expr,
+    image_shape: Expr,
+    block_shape: Expr,
+    *,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Expr:
+    """A transposed convolution, in one or two dimensions."""
+    sizes, block = static_ints(image_shape, "image_shape"), static_ints(block_shape, "block_shape")
+    count, taps = len(sizes), math.prod(block)
+    strides, dilations, pads = (
+        strides or [1] * count,
+        dilations or [1] * count,
+        pads or [0] * 2 * count,
+    )
+    pairs = list(zip(pads[:count], pads[count:], strict=True))
+    axes = zip(sizes, pairs, layers.window_spans(block, dilations), strides, strict=True)
+    steps, left = zip(
+        *(divmod(n + sum(pad) - span, step) for n, pad, span, step in axes), strict=True
+    )
+    batch, rows, _ = shape_of(x)
+    check_computable((taps, taps))
+    y = layers.conv_transpose(
+        reshape(x, (batch * rows // taps, taps, *(n + 1 for n in steps))),
+        like(x, np.eye(taps).reshape(taps, 1, *block)),
+        None,
+        strides=strides,
+        pads=[(0, 0)] * count,
+        dilations=dilations,
+        groups=1,
+        output_padding=[0] * count,
+    )
+    before = [0, 0, *(-front for front, _ in pairs)]
+    after = [0, 0, *(more - back for more, (_, back) in zip(left, pairs, strict=True))]
+    y = pad(
+        pad(y, [0] * len(after), [max(n, 0) for n in after]), before, [min(n, 0) for n in after]
+    )
+    return reshape(y, (batch, rows // taps, *sizes))

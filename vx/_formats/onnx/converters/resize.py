@@ -11,6 +11,7 @@ from vx._core.limits import check_computable
 from vx._core.types import Array
 from vx._formats.common.arithmetic import along, cast
 from vx._formats.common.refusals import choose, refuse_if
+from vx._formats.common.regions import AlignedRoiAlign
 from vx._formats.common.resize import resample, resize_linear, resize_nearest
 from vx._formats.common.values import (
     Expr,
@@ -207,11 +208,12 @@ def roi_align(
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
 ) -> Expr:
-    """Mode `avg` with `output_half_pixel`, for regions inside the image."""
+    """Mode `avg`. `half_pixel` runs on the host; the NPU's op takes regions inside the image."""
     choose("mode", mode, {"avg": None})
-    if call.opset >= 16:
-        rule = coordinate_transformation_mode
-        choose("coordinate_transformation_mode", rule, {"output_half_pixel": None})
+    rules = {"half_pixel": call.opset >= 16, "output_half_pixel": False}
+    if choose("coordinate_transformation_mode", coordinate_transformation_mode, rules):
+        aligned = AlignedRoiAlign(output_height, output_width, spatial_scale, sampling_ratio)
+        return apply(aligned, x, rois, cast(batch_indices, np.int32))
     ratio, samples = 1 / spatial_scale, sampling_ratio
     op = ops.RoiAlign(output_height, output_width, ratio, ratio, samples, samples)
     return apply(op, x, rois, cast(batch_indices, np.int32))

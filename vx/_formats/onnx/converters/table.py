@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from vx._core.ir import IR
 from vx._formats.common.table import Converters
 from vx._formats.common.values import Expr
 
@@ -25,3 +26,4 @@ class Call:
     """The op's name, without its domain."""
     opset: int
     output_count: int
+    ir: IR
