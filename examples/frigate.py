@@ -9,6 +9,7 @@ There is no login: whoever reaches the endpoint can use the NPU, and without MOD
 import argparse
 import json
 import logging
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -24,45 +25,53 @@ ROWS = 20
 
 
 class Server:
-    def __init__(self, model: Path | None, options: dict) -> None:
-        self._options, self._is_fixed, self._name = options, bool(model), None
+    def __init__(self, model: Path | None, kept: Path, options: dict) -> None:
+        """Frigate sends its model only as it starts, so that is `kept` for our own next start."""
+        self._options, self._is_fixed, self._kept = options, bool(model), kept
         self._detector = self._open(model) if model else None
+        if not model and kept.exists():
+            try:
+                self._detector = self._open(kept)
+            except vx.Error as error:
+                logging.error("the last model does not open; restart Frigate: %s", error)
 
     def answer(self, request: list[bytes]) -> bytes:
         """Never raises: a REP socket that owes a reply takes no further request."""
-        header = {}
         try:
             if len(request) > 2 or len(request[0]) > MOST_HEADER_BYTES:
                 raise ValueError("a request is a short header, and at most one more part")
             header = dict(json.loads(request[0]))
-            if header.get("model_request"):
-                is_ready = self._is_fixed or self._name == str(header["model_name"])
-                return json.dumps({"model_available": is_ready, "model_loaded": is_ready}).encode()
+            if header.get("model_request"):  # a known name may be a new model, so ask for it
+                reply = {"model_available": self._is_fixed, "model_loaded": self._is_fixed}
+                return json.dumps(reply).encode()
             if header.get("model_data"):
-                self._receive(str(header["model_name"]), request[1])
+                self._receive(request[1])
                 return json.dumps({"model_saved": True, "model_loaded": True}).encode()
             return self._detect(as_picture(header, request[1])).tobytes()
         except Exception as error:  # noqa: BLE001
-            logging.warning("a request failed: %r", error)
-            if header.get("model_request") or header.get("model_data"):
-                return json.dumps({"error": str(error)}).encode()
-            return np.zeros((ROWS, 6), np.float32).tobytes()
+            logging.error("a request failed: %r", error)
+            # Frigate logs any reply that has not the size of the rows. Zeros would pass in silence.
+            return json.dumps({"error": str(error)}).encode().ljust(ROWS * 6 * 4 + 1)
 
     def _open(self, path: Path) -> vx.vision.Detector:
         detector = vx.vision.Detector(path, **self._options)
         detector.graph.compile()
         return detector
 
-    def _receive(self, name: str, data: bytes) -> None:
+    def _receive(self, data: bytes) -> None:
         if self._is_fixed:
             raise ValueError("this server keeps the model that it was started with")
-        with tempfile.TemporaryDirectory() as folder:
+        if self._detector and self._kept.exists() and self._kept.read_bytes() == data:
+            return
+        self._kept.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._kept.parent) as folder:
             path = Path(folder, "model")  # vx knows a format by its first bytes
             path.write_bytes(data)
             detector = self._open(path)
+            path.replace(self._kept)
         if self._detector:
             self._detector.close()
-        self._detector, self._name = detector, name
+        self._detector = detector
 
     def _detect(self, picture: np.ndarray) -> np.ndarray:
         """Rows of class, score, top, left, bottom and right, from 0 to 1."""
@@ -76,9 +85,14 @@ class Server:
 
 
 def as_picture(header: dict, data: bytes) -> np.ndarray:
-    if header["dtype"] != "uint8" or header["shape"][-1] != 3:
-        raise ValueError("set input_tensor: nhwc and input_dtype: int in Frigate's model")
-    return np.frombuffer(data, np.uint8).reshape(header["shape"][-3:])
+    """Undo Frigate's `input_tensor` and `input_dtype`, since the detector prepares its own."""
+    shape = header["shape"]
+    if header["dtype"] not in ("uint8", "float32") or shape[0] != 1 or 3 not in shape[1::2]:
+        raise ValueError("set input_tensor to nhwc or nchw in Frigate's model")
+    picture = np.frombuffer(data, header["dtype"]).reshape(shape)[0]
+    picture = picture if shape[3] == 3 else picture.transpose(1, 2, 0)
+    is_unit = picture.dtype != np.uint8 and picture.max() <= 1  # float, and not float_denorm
+    return np.rint(picture * 255 if is_unit else picture).astype(np.uint8)
 
 
 def main() -> None:
@@ -87,8 +101,16 @@ def main() -> None:
     parser.add_argument("--endpoint", default="ipc:///tmp/cache/zmq_detector")
     parser.add_argument("--family", help="where the model's outputs fit several")
     parser.add_argument("--threshold", type=float, default=0.4)
+    parser.add_argument(
+        "--keep",
+        type=Path,
+        default=Path(os.environ.get("XDG_STATE_HOME", "~/.local/state"), "vx", "frigate-model"),
+        metavar="FILE",
+        help="where Frigate's model stays between starts (default: %(default)s)",
+    )
     arguments = parser.parse_args()
-    server = Server(arguments.model, {"family": arguments.family, "threshold": arguments.threshold})
+    options = {"family": arguments.family, "threshold": arguments.threshold}
+    server = Server(arguments.model, arguments.keep.expanduser(), options)
     with zmq.Context() as context, context.socket(zmq.REP) as socket:
         socket.maxmsgsize = MOST_BYTES  # a larger part drops its sender's connection
         socket.linger = 0

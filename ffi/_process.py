@@ -7,6 +7,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from vx._core.errors import DriverError
@@ -46,10 +47,13 @@ class Server:
 
     def stop(self) -> None:
         if self._parent == os.getpid():
-            self.process.kill()
+            self._kill()
             self.process.wait()
         self._log.close()
         atexit.unregister(self.stop)
+
+    def _kill(self) -> None:
+        self.process.kill()
 
     def _transfer(self, name: str, arguments: tuple[object, ...]) -> object:
         """The reply, which may be an exception for the caller."""
@@ -73,7 +77,7 @@ class Server:
 
         def expire() -> None:
             expired.set()
-            self.process.kill()
+            self._kill()
 
         deadline = threading.Timer(timeout, expire)
         deadline.daemon = True
@@ -133,7 +137,8 @@ class ServedGraph:
         server, _, drop = self._place
         drop()
         if server.is_alive:
-            server.release_dropped(self._timeout)
+            with suppress(DriverError):  # a server that has ended holds nothing
+                server.release_dropped(self._timeout)
 
     def _compile(self) -> tuple[Server, int]:
         raise NotImplementedError

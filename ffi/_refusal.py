@@ -12,6 +12,7 @@ from vx._core.cutting import cut, first_failing
 from vx._core.errors import DriverError
 from vx._core.program import Node, Program
 from vx._npu.kinds import Kind
+from vx.ffi._diagnosis import check_shader_files
 from vx.ffi._installation import Installation
 from vx.ffi._isolation import IsolatedGraph, worker_for
 
@@ -32,7 +33,7 @@ def naming_refused_layer(
         if _is_refusal(error) and all(node.kind != Kind.NBG for node in program.nodes):
             with suppress(DriverError):  # the search broke down, and the first error stands
                 if node := _find_refused(installation, program, options, export):
-                    error.args = (_explain(str(error), node),)
+                    error.args = (_explain(str(error), node, installation),)
         raise
 
 
@@ -61,9 +62,10 @@ def _find_refused(
     return program.nodes[count - 1] if count < total or fails(total) else None
 
 
-def _explain(message: str, node: Node) -> str:
+def _explain(message: str, node: Node, installation: Installation) -> str:
     cause, newline, log = message.partition("\n")
-    return (
-        f"{node.origin}: {cause}. It compiles the layers before this one; change this layer or "
-        f"those that feed it, and please report this as a bug in vx{newline}{log}"
-    )
+    shaders = check_shader_files(installation)
+    remedy = "change this layer or those that feed it, and please report this as a bug in vx"
+    if shaders.status != "ok":
+        remedy = f"if this one needs a shader, the cause is that {shaders.detail}"
+    return f"{node.origin}: {cause}. It compiles the layers before this one; {remedy}{newline}{log}"

@@ -4,10 +4,14 @@ import atexit
 import functools
 import os
 import shlex
+import signal
 import subprocess
 import typing
+from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from vx._backend import Options
@@ -56,6 +60,14 @@ class Link(Server):
         self._to.close()
         self._from.close()
 
+    def _kill(self) -> None:
+        """With what a wrapper has started. In a group of its own, ssh could not prompt."""
+        family = _descendants(self.process.pid) if self.process.poll() is None else []
+        super()._kill()
+        for pid in family:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+
     def _read_greeting(self) -> None:
         """A login script may print before the worker does."""
         for _ in range(_MOST_BANNER_LINES):
@@ -101,6 +113,18 @@ class Link(Server):
 
     def _log_tail(self) -> str:
         return "\n".join(map(printable, super()._log_tail().split("\n")))
+
+
+def _descendants(root: int) -> list[int]:
+    children = defaultdict(list)
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):  # it has just ended
+            parent = stat.read_bytes().rpartition(b")")[2].split()[1]
+            children[int(parent)].append(int(stat.parent.name))
+    family = [root]
+    for pid in family:
+        family += children[pid]
+    return family[1:]
 
 
 _links = Pool[Link]()

@@ -5,13 +5,21 @@ import importlib
 import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, cast
 
-from vx._backend import DRIVER, SIMULATOR, Options, check_backend, load_backend
+from vx._backend import (
+    DRIVER,
+    SIMULATOR,
+    Options,
+    capabilities_of,
+    check_backend,
+    load_backend,
+    options_of,
+)
 from vx._core.errors import UnsupportedError
 from vx._core.exactness import LayerExactness
 from vx._core.fingerprint import binaries_of
@@ -124,9 +132,7 @@ class Context:
         lowered = self._lower(graph)
         backend = load_backend(self._backend)
         options = replace(self._options, buffers=lowered.buffers())
-        is_as_compiled = metadata_of(graph).binary_mode == options.target.per_channel
-        is_usable = backend.CAPABILITIES.has_binaries and not options.disabled_workarounds
-        binaries = binaries_of(graph) if is_as_compiled and is_usable else ()
+        binaries = usable_binaries(graph)
         return lowered, compile_in_segments(lowered.program, backend, options, binaries)
 
     def _compile_to_binary(self, graph: Graph) -> bytes:
@@ -191,6 +197,14 @@ def _check_host(host: str | None, backend: str) -> str | None:
     if not re.fullmatch(r"[\w\[][\w@.:%/+\[\]-]*", host):
         raise UnsupportedError(f"{host!r} is no host's name; give one such as user@board")
     return host
+
+
+def usable_binaries(graph: Graph) -> Sequence[bytes]:
+    """Those that its file carries, if its context would have compiled the same."""
+    options = options_of(graph)
+    is_as_compiled = metadata_of(graph).binary_mode == options.target.per_channel
+    is_usable = capabilities_of(graph).has_binaries and not options.disabled_workarounds
+    return binaries_of(graph) if is_as_compiled and is_usable else ()
 
 
 def settings_of(context: Context) -> Options:

@@ -43,7 +43,7 @@ def test_a_missing_header_fails_only_the_shader(capsys, monkeypatch, tmp_path):
     assert checks["convolution"].startswith("ok")
     assert checks["shader header"].startswith("warn")
     assert checks["shader op"].startswith("fail")
-    assert "cl_viv_vx_ext.h under VIVANTE_SDK_DIR" in checks["shader op"]
+    assert "the cause is that there is no include/CL/cl_viv_vx_ext.h" in checks["shader op"]
 
 
 @pytest.mark.parametrize(

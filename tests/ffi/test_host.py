@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -104,6 +105,37 @@ def test_each_failure_says_which_it_is(monkeypatch, host, command, cause):
     monkeypatch.setenv("VX_HOST_COMMAND", command)
     with pytest.raises(vx.DriverError, match=cause):
         remote_relu(host).compile()
+
+
+def test_a_wrapper_round_ssh_ends_at_the_timeout(monkeypatch, tmp_path):
+    monkeypatch.setenv("VX_SSH", f"sh -c 'sleep 600 & echo $! >{tmp_path}/pid; wait'")
+    with pytest.raises(vx.DriverError, match="board gave no answer in 1 s"):
+        remote_relu(timeout=1).compile()
+    stat = Path("/proc", (tmp_path / "pid").read_text().strip(), "stat")
+    wait_until(lambda: not stat.exists() or ") Z" in stat.read_text())
+
+
+def test_a_remote_command_in_the_users_configuration_is_set_aside(
+    monkeypatch, ssh_config, tmp_path
+):
+    (tmp_path / "ssh").write_text(f"RemoteCommand tmux\nRequestTTY yes\nInclude {ssh_config}\n")
+    monkeypatch.setenv("VX_SSH", f"ssh -F {tmp_path}/ssh")
+    fake_worker(monkeypatch, f"print('{GREETING} 0')")
+    with pytest.raises(vx.DriverError, match="board has a different vx"):
+        remote_relu().compile()
+
+
+@pytest.mark.emulator
+def test_closing_as_the_link_drops_is_no_error(monkeypatch):
+    def drop(*_):
+        link.process.kill()
+        raise EOFError
+
+    (graph := remote_relu()).compile()
+    link = _remote.link_to(graph.context._options)
+    monkeypatch.setattr(link, "_transfer", drop)
+    graph.close()
+    assert not link.is_alive
 
 
 def test_a_hang(monkeypatch):

@@ -46,11 +46,20 @@ def test_the_default_widens_only_where_it_must(outlier):
     assert types_of(graph, ops.Conv2d)[1:] == [("int16", "uint8"), ("uint8", "uint8")]
 
 
-def test_a_tflite_file_gets_no_int16(cli, outlier):
+def test_a_tflite_file_gets_float32_in_place_of_int16(cli, outlier):
     np.save("samples.npy", np.concatenate(samples(32)))
     status, out, _ = cli("quantize", outlier, "samples.npy", "-o", "a.tflite")
-    assert (status, "For a .vx file, vx widens" in out) == (1, True)
-    assert set(types_of(vx.load("a.tflite"), ops.Conv2d)) == {("uint8", "uint8")}
+    assert (status, "A .vx file would use that" in out) == (0, True)
+    assert {kind for pair in types_of(vx.load("a.tflite"), ops.Conv2d) for kind in pair} == {
+        "uint8",
+        "float32",
+    }
+
+
+def test_what_a_tflite_file_cannot_hold_is_refused_before_the_fitting(outlier, monkeypatch):
+    monkeypatch.delattr("vx._quantize.search.FittingBuilder")
+    with pytest.raises(vx.UnsupportedError, match="is int16, in which TFLite does not compute"):
+        vx.quantize(outlier, samples(8), types={"*": "int16"}, for_tflite=True)
 
 
 def test_a_saved_plan_gives_the_same_file_and_can_be_edited(cli, outlier):

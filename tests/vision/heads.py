@@ -72,6 +72,14 @@ def yolov5_cut():
     return grids(5 + CLASSES, encode, anchors=3)
 
 
+def darknet():
+    def encode(number, centre, size, scores, level):
+        shift, odds = centre / STRIDES[level] % 1, logit(np.array([scores.max(), *scores]) ** 0.5)
+        return [*logit(shift), *np.log(size / ANCHORS[level, -1]), *odds]
+
+    return grids(5 + CLASSES, encode, anchors=3)
+
+
 def yolox(decoded=False, squash=lambda scores: scores):
     def encode(number, centre, size, scores, level):
         stride = STRIDES[level]

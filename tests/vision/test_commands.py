@@ -117,12 +117,11 @@ def test_a_classifier_against_its_source(capsys):
     [
         ("{", "not JSON"),
         ([], "no list of 'images'"),
-        (annotations(images=[{"id": "a", "file_name": "1.png"}]), "images[0] lacks"),
-        (annotations(images=[{"id": 1, "file_name": "../1.png"}]), "outside the folder"),
+        (annotations(images=[{"file_name": "1.png"}]), "images[0] lacks"),
         (annotations(annotations=[{"image_id": 9}]), "image_id 9, which is unlisted"),
         (annotations(annotations=[{"image_id": 1, "category_id": 30, "bbox": [1]}]), "no 'bbox'"),
         (annotations(annotations=[]), "no object"),
-        (annotations(annotations=[], categories=[{"id": 1, "name": "yak"}]), "class named 'yak'"),
+        (annotations(categories=[{"id": k, "name": "yak"} for k in (30, 60)]), "class named 'yak'"),
     ],
 )
 def test_malformed_annotations(capsys, tmp_path, document, cause):

@@ -41,6 +41,11 @@ FORMS = {
     "v5 cut, 5 axes": ([grid[None] for grid in heads.yolov5_cut()], V5_CUT),
     "v5 cut, NHWC": ([np.concatenate(grid, -1)[None] for grid in heads.yolov5_cut()], V5_CUT),
     "v5 cut, NCHW": (nchw(np.concatenate(grid, -1)[None] for grid in heads.yolov5_cut()), V5_CUT),
+    "darknet": (
+        [np.concatenate(grid, -1)[None] for grid in heads.darknet()],
+        V5_CUT | {"family": "darknet"},
+    ),
+    "26 with a row for each cell": ([heads.selected()[:, :126]], {"family": "yolo26"}),
     "x": ([heads.table(heads.yolox())], {"family": "yolox"}),
     "x decoded": ([heads.table(heads.yolox(decoded=True))], {"family": "yolox"}),
     "x cut": (nchw(parted(heads.yolox(squash=heads.logit), 4, 5)), {}),
@@ -152,6 +157,7 @@ def test_metadata_settles_the_family_and_names_the_classes():
     for output, metadata in (
         (heads.yolov8().transpose(0, 2, 1), NAMED),
         (heads.selected(), Metadata(NAMED.labels, end_to_end=True)),
+        (heads.selected()[:, :126], Metadata(NAMED.labels, "detect", end_to_end=True)),
     ):
         assert [d.label for d in Detector(planted(output, metadata=metadata))(BLANK)] == ["c", "f"]
 

@@ -1,4 +1,6 @@
+import contextlib
 import json
+import runpy
 import subprocess
 import sys
 
@@ -39,10 +41,17 @@ def test_the_camera_example_reads_a_video_and_raw_frames(model, tmp_path):
         np.testing.assert_allclose(boxes, [BOXES * 2] * 4)
 
 
-def test_the_frigate_example_takes_a_model_and_outlives_bad_requests(model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("z")
+@contextlib.contextmanager
+def frigate_server(folder):
     endpoint = f"ipc://{folder}/socket"
-    command = [sys.executable, ROOT / "examples/frigate.py", "--endpoint", endpoint]
+    command = [
+        sys.executable,
+        ROOT / "examples/frigate.py",
+        "--endpoint",
+        endpoint,
+        "--keep",
+        "kept",
+    ]
     with subprocess.Popen(command, cwd=folder) as server, zmq.Context().socket(zmq.REQ) as socket:
         socket.rcvtimeo, socket.linger = 60_000, 0
         socket.connect(endpoint)
@@ -52,18 +61,39 @@ def test_the_frigate_example_takes_a_model_and_outlives_bad_requests(model, tmp_
             return socket.recv()
 
         try:
-            name = {"model_name": str(folder / "escaped.vx")}
-            assert not json.loads(ask({"model_request": True, **name}))["model_loaded"]
-            assert "error" in json.loads(ask({"model_data": True, **name}, b"no model"))
-            assert json.loads(ask({"model_data": True, **name}, model.read_bytes()))["model_loaded"]
-            assert json.loads(ask({"model_request": True, **name}))["model_loaded"]
-            header = {"shape": [1, 64, 96, 3], "dtype": "uint8"}
-            for bad in ((7,), (header,), (header, b"short"), (header | {"dtype": "O"}, bytes(8))):
-                assert ask(*bad) == bytes(480)
-            rows = np.frombuffer(ask(header, bytes(64 * 96 * 3)), np.float32).reshape(20, 6)
+            yield ask
         finally:
             server.kill()
+
+
+def test_the_frigate_example_never_goes_blind_in_silence(model, tmp_path_factory):
+    folder, header = tmp_path_factory.mktemp("z"), {"shape": [1, 64, 96, 3], "dtype": "uint8"}
+    name, frame = {"model_name": str(folder / "escaped.vx")}, bytes(64 * 96 * 3)
+    with frigate_server(folder) as ask:
+        assert "no model yet" in json.loads(ask(header, frame))["error"]
+        assert "error" in json.loads(ask({"model_data": True, **name}, b"no model"))
+        assert json.loads(ask({"model_data": True, **name}, model.read_bytes()))["model_loaded"]
+        for bad in ((7,), (header,), (header, b"short"), (header | {"dtype": "O"}, bytes(8))):
+            assert len(reply := ask(*bad)) != 480
+            assert "error" in json.loads(reply)
+    with frigate_server(folder) as ask:  # Frigate does not notice the restart
+        rows = np.frombuffer(ask(header, frame), np.float32).reshape(20, 6)
+        assert ask({"shape": [1, 3, 64, 96], "dtype": "float32"}, frame * 4) == rows.tobytes()
+        assert not json.loads(ask({"model_request": True, **name}))["model_available"]
+        heads.planted(0 * heads.yolov8()).save(model)
+        assert json.loads(ask({"model_data": True, **name}, model.read_bytes()))["model_loaded"]
+        assert ask(header, frame) == bytes(480)
     corners = BOXES[:, [1, 0, 3, 2]] / (64, 96, 64, 96)
     np.testing.assert_allclose(rows[:2], np.column_stack([(2, 5), (0.9, 0.6), corners]), 1e-6)
     assert not rows[2:].any()
-    assert [path.name for path in folder.iterdir()] == ["socket"]
+    assert sorted(path.name for path in folder.iterdir()) == ["kept", "socket"]
+
+
+@pytest.mark.parametrize("scale", [np.uint8(1), np.float32(1), np.float32(255)])
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2)])
+def test_the_frigate_example_undoes_each_form_of_input(scale, axes):
+    picture = np.random.default_rng(0).integers(0, 256, (1, 4, 6, 3), np.uint8)
+    sent = (picture / scale).astype(scale.dtype).transpose(axes)
+    as_picture = runpy.run_path(ROOT / "examples/frigate.py")["as_picture"]
+    found = as_picture({"shape": sent.shape, "dtype": sent.dtype.name}, sent.tobytes())
+    np.testing.assert_array_equal(found, picture[0])

@@ -122,7 +122,7 @@ def add_numbers(parser: Any, option: str, text: str) -> None:
 
 def _numbers(text: str) -> list[float]:
     try:
-        return [float(number) for number in text.split(",")]
+        return [float(number) for number in text.replace(",", " ").split()]
     except ValueError:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a number; put this option after the files"

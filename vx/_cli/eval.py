@@ -48,6 +48,9 @@ def register(commands: Commands) -> None:
     truth.add_argument(
         "--against", type=Path, metavar="SOURCE", help="take this model's answers for the truth"
     )
+    parser.add_argument(
+        "--subset", action="store_true", help="the annotations list more pictures than FOLDER has"
+    )
     add_detector_options(parser)
     workers = parser.add_mutually_exclusive_group()
     workers.add_argument("--jobs", type=int, help="how many processes (default: one a core)")
@@ -99,6 +102,7 @@ def _evaluate_detector(arguments: argparse.Namespace, client: Any) -> int:
         detector,
         arguments.folder,
         annotations=arguments.annotations,
+        subset=arguments.subset,
         against=open_detector(arguments, source) if source else None,
         executor=client,
         jobs=arguments.jobs,

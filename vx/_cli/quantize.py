@@ -66,7 +66,6 @@ def register(commands: Commands) -> None:
 def quantize(arguments: argparse.Namespace) -> int:
     """Quantize a model for the NPU, from a few dozen unlabelled samples, and check the result."""
     from vx._formats.save import check_format  # late, so that `vx --help` stays quick
-    from vx._quantize.plan import ALL_NARROW
 
     sources = [arguments.model, *arguments.samples, arguments.labels, arguments.plan]
     check_output(arguments.output, sources)
@@ -75,7 +74,6 @@ def quantize(arguments: argparse.Namespace) -> int:
     for path in filter(None, (arguments.html, arguments.save_plan)):
         check_output(path, [*sources, *written])
         written.append(path)
-    is_narrow = arguments.output.suffix.lower() == ".tflite" and not arguments.goal
     graph, report = vx.quantize_with_report(
         arguments.model,
         arguments.samples,
@@ -86,7 +84,8 @@ def quantize(arguments: argparse.Namespace) -> int:
         goal=arguments.goal,
         types=dict(arguments.types),
         trade=arguments.trade,
-        plan=arguments.plan or (ALL_NARROW if is_narrow else None),
+        plan=arguments.plan,
+        for_tflite=(is_tflite := arguments.output.suffix.lower() == ".tflite"),
         progress=True,
         **loading_options(arguments),
     )
@@ -118,8 +117,8 @@ def quantize(arguments: argparse.Namespace) -> int:
         ),
         *report["warnings"],
     ]
-    if is_narrow and not report["passed"]:
-        remarks.append("A .tflite holds no int16. For a .vx file, vx widens what needs it.")
+    if is_tflite and report["raised"]:
+        remarks.append("A .tflite holds no int16. A .vx file would use that in place of float32.")
     if arguments.json:
         print_json({"path": str(path), **report})
     else:

@@ -22,8 +22,8 @@ def add_detector_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_family_options(parser: Any) -> None:
-    parser.add_argument("--family", help="yolov5, yolov8, yolo11, yolo26, yolox or ssd")
-    add_numbers(parser, "--anchors", "those of a YOLOv5 that is cut before its head")
+    parser.add_argument("--family", help="yolov5, yolov8, yolo11, yolo26, yolox, darknet or ssd")
+    add_numbers(parser, "--anchors", "those of a YOLOv5 or Darknet head, in pixels")
 
 
 def add_camera_options(parser: argparse.ArgumentParser) -> None:

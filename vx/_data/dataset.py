@@ -65,6 +65,6 @@ def files_in(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            yield from (entry for entry in entries if not entry.name.startswith("."))
+            yield from (entry for entry in entries if not entry.name.startswith((".", "__MACOSX")))
     except OSError as error:
         raise Error(f"{folder}: {error.strerror}; give a folder that can be read") from None

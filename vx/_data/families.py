@@ -15,10 +15,12 @@ from vx._data.fitting import Size
 from vx._data.head_outputs import Grid, Outputs, Rows, find_outputs
 from vx._data.heads import Coding, Columns, Head, Level, Levels, Postprocessed
 
-FAMILIES = ("yolov5", "yolov8", "yolo11", "yolo26", "yolox", "ssd")
+FAMILIES = ("yolov5", "yolov8", "yolo11", "yolo26", "yolox", "darknet", "ssd")
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 _ULTRALYTICS = ("yolov8", "yolo11", "yolo26")
+_ANCHORED = ("yolov5", "darknet")
+_WITH_OBJECTNESS = (*_ANCHORED, "yolox")
 _DFL_CHANNELS = 64
 _COCO_POSE = 4 + 1 + 17 * 3
 _STOCK_ANCHORS = "10,13,16,30,33,23,30,61,62,45,59,119,116,90,156,198,373,326"
@@ -109,6 +111,10 @@ def _joins_objectness(graph: Graph) -> bool:
     return sum([x.shape[op.axis] for x in op.inputs[:2]] == [4, 1] for op in joins) > 1
 
 
+def _sorts(graph: Graph) -> bool:
+    return any(isinstance(op, ops.Topk) for op in graph.operations)
+
+
 @dataclass
 class _Reader:
     graph: Graph
@@ -150,6 +156,10 @@ class _Reader:
         first = tables[0]
         if self.family == "ssd":
             return self._ssd(tables)
+        # On a small input it selects as many rows as it has cells.
+        is_selected = self._metadata.end_to_end or self.family == "yolo26" or _sorts(self.graph)
+        if is_selected and len(tables) == 1 and (levels := self._selected(first)):
+            return levels
         for strides in _STRIDES:
             cells = sum(-(-self.size[0] // s) * -(-self.size[1] // s) for s in strides)
             if all(table.shape[1] == cells for table in tables) and self._settle(_ULTRALYTICS):
@@ -172,7 +182,7 @@ class _Reader:
     def _selected(self, table: Rows) -> list[Level]:
         """Rows of corners, score and class: from YOLO26, or a model with its NMS."""
         row = table.columns(channels_first=False)
-        if row.count != 6 + sum(self._extras()) or self.family in ("yolov5", "yolox"):
+        if row.count != 6 + sum(self._extras()) or self.family in _WITH_OBJECTNESS:
             return []
         if not (self.family or self._metadata.end_to_end):
             raise AmbiguousDetector(
@@ -195,19 +205,20 @@ class _Reader:
     def _cut(self, outputs: Outputs) -> list[Level]:
         by_stride = outputs.by_stride()
         counts, *others = ([grid.channels for grid in grids] for grids in by_stride.values())
-        if outputs.tables or not others or any(other != counts for other in others):
+        is_alone = not others and self.family not in _ANCHORED and self.anchors is None
+        if outputs.tables or is_alone or any(other != counts for other in others):
             return []
         if not self._settle(self._fitting(counts)):
             return []
-        if self.family == "yolov5":
-            pairs = (
-                f"pairs of width and height, finest stride first; stock ones are {_STOCK_ANCHORS}"
-            )
+        if self.family in _ANCHORED:
+            stock = f"; stock ones are {_STOCK_ANCHORS}" if len(by_stride) == 3 else ""
+            pairs = f"pairs of width and height in pixels, finest stride first{stock}"
             anchors = self._anchors((len(by_stride), 3, 2), pairs)
+            coding: Coding = "yolov5" if self.family == "yolov5" else "darknet"
             return [
                 replace(level, strides=(stride,), anchors=own)
                 for (stride, (grid,)), own in zip(by_stride.items(), anchors, strict=True)
-                for level in [self._level("yolov5", self._split(grid.columns(anchors=3), 4))]
+                for level in [self._level(coding, self._split(grid.columns(anchors=3), 4))]
             ]
         levels, box = [], _DFL_CHANNELS if self.family in ("yolov8", "yolo11") else 4
         for stride, grids in by_stride.items():
@@ -222,7 +233,8 @@ class _Reader:
     def _fitting(self, counts: Sequence[int]) -> list[str]:
         """The families whose cut head has tensors of these channels at each stride."""
         if len(counts) == 1:
-            fits = {"yolov5": counts[0] % 3 == 0 and counts[0] > 15, "yolox": counts[0] > 5}
+            fits = dict.fromkeys(_ANCHORED, counts[0] % 3 == 0 and counts[0] > 15)
+            fits["yolox"] = counts[0] > 5
             fits |= dict.fromkeys(("yolov8", "yolo11"), counts[0] > _DFL_CHANNELS)
             fits["yolo26"] = counts[0] > 4
             return [name for name in FAMILIES if fits.get(name)]
@@ -251,7 +263,7 @@ class _Reader:
                 "the model has either 52 classes, or one class and 17 keypoints; "
                 "give --keypoints 0 or 17 (keypoints=)"
             )
-        objectness = [row.part(box, 1)] if self.family in ("yolov5", "yolox") else []
+        objectness = [row.part(box, 1)] if self.family in _WITH_OBJECTNESS else []
         start = box + len(objectness)
         scores = row.part(start, row.count - start - sum(self._extras()))
         return [row.part(0, box), *objectness, scores, *self._tail(row)]
@@ -265,7 +277,7 @@ class _Reader:
                 raise NotADetector(f"no output has {count} channels; keep all of the head's parts")
             return rest.pop(rest.index(fitting[-1 if count > 1 else 0])) if count else None
 
-        objectness = take(1) if self.family in ("yolov5", "yolox") else None
+        objectness = take(1) if self.family in _WITH_OBJECTNESS else None
         coefficients, keypoints = map(take, self._extras()[::-1])
         if len(rest) != 1:
             raise AmbiguousDetector("the model may give keypoints; give their number (--keypoints)")

@@ -10,7 +10,7 @@ from vx._core.spec import TensorSpec
 from vx._core.types import Array
 from vx._data.fitting import Size
 
-Coding = Literal["centres", "corners", "distances", "yolov5", "yolox", "ssd"]
+Coding = Literal["centres", "corners", "distances", "yolov5", "darknet", "yolox", "ssd"]
 
 _SAMPLED_ROWS = 31  # of a dense head, every 31st row tells the units
 _SSD_SCALES = np.array([10, 10, 5, 5], np.float32)
@@ -132,6 +132,11 @@ class Level:
         elif self.coding == "yolox":
             cells, stride = self._cells(rows[1])
             centres, sizes = (centres + cells) * stride, np.exp(sizes) * stride
+        elif self.coding == "darknet":
+            assert self.anchors is not None
+            cells, stride = self._cells(rows[1])
+            centres = (_sigmoid(centres) + cells) * stride
+            sizes = np.exp(sizes) * self.anchors[rows[0]]
         else:
             assert self.anchors is not None
             cells, stride = self._cells(rows[1])

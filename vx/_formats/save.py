@@ -19,6 +19,13 @@ def check_format(path: Path) -> None:
         require_library("flatbuffers", "export", "writing a TFLite model")
 
 
+def check_fits_tflite(graph: Graph) -> None:
+    """Raise what saving it as a `.tflite` would."""
+    from vx._formats.tflite.export import as_subgraph
+
+    as_subgraph(graph)
+
+
 def save(graph: Graph, path: Path) -> None:
     check_format(path)
     with atomic_write(path) as file, blame(path):

@@ -20,7 +20,7 @@ Pattern: TypeAlias = Collection[type[Operation] | Trait | str]
 _DEEPEST_EXPANSION = 200
 
 
-def first_match(rules: Sequence[tuple[Pattern, Rewrite]]) -> Rewrite:
+def first_match(rules: Sequence[tuple[Pattern, Callable[[Any], bool]]]) -> Rewrite:
     """One rewrite that tries, in order, the rules whose patterns fit a node."""
     fitting: dict[type, list[Rewrite]] = {}
 

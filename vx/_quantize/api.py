@@ -27,6 +27,7 @@ from vx._core.limits import GIB
 from vx._core.recipe import Recipe
 from vx._data.labels import Labels
 from vx._data.samples import MOST_SAMPLES, Sample, Samples, has_pictures, read_samples
+from vx._formats.save import check_fits_tflite
 from vx._npu.chips import check_simulated
 from vx._npu.predicates import real_range
 from vx._passes.dequantize import dequantized
@@ -41,6 +42,7 @@ from vx._quantize.idle_clips import drop_idle_clips
 from vx._quantize.masks import limit_logits
 from vx._quantize.plan import Plan, read_plan
 from vx._quantize.precision import (
+    Precision,
     protect_outputs,
     resolve_pins,
 )
@@ -72,6 +74,7 @@ class _Options(SourceOptions, total=False):
     types: Mapping[str, str] | None
     trade: str
     plan: PathLike | Plan | None
+    for_tflite: bool
     progress: bool
     context: Context | None
     inputs: Sequence[str] | None
@@ -97,6 +100,8 @@ def quantize(
         trade: How much spare accuracy goes into speed, by making clamps of curves such as SiLU:
             "none", "some" or "more".
         plan: A report's "plan", or a JSON file of it, to apply in place of a search.
+        for_tflite: Widens to float32 in place of int16, which a `.tflite` lacks, and refuses
+            what cannot be saved as one before the fitting starts.
         context, input_shapes, input_values, state, fallback, seed, inputs, outputs: As for
             `vx.load`. With state, the samples are the frames of one stream, in order.
 
@@ -126,6 +131,7 @@ def quantize_with_report(
     types: Mapping[str, str] | None = None,
     trade: str = "some",
     plan: PathLike | Plan | None = None,
+    for_tflite: bool = False,
     progress: bool = False,
     context: Context | None = None,
     **opening: Any,
@@ -168,17 +174,22 @@ def quantize_with_report(
         if floats.tensors[-1] is not before:  # they have made new weights
             calibration = _calibrate(problem, progress)
         pins = resolve_pins(floats, types or {})
-        protected = protect_outputs(floats, calibration)
+        wide = Precision.FLOAT32 if for_tflite else Precision.INT16
+        protected = protect_outputs(floats, calibration, wide)
         pinned = {node: precision for node, (precision, _) in protected.items()}
         run_passes(
             floats,
             [Pass("limit-logits", partial(limit_logits, calibration=calibration, pinned=pinned))],
         )
         search = Search(problem, calibration, held_out, measures, goal, pinned | pins, progress)
-        if plan is None:
+        choices = None if plan is None else read_plan(plan, floats)
+        if for_tflite:
+            search.has_int16 = False
+            check_fits_tflite(search.draft(choices.raised if choices else {}))
+        if choices is None:
             result = trade_curves(search, search.run(list(pins)), trade)
         else:
-            result = search.follow(read_plan(plan, floats))
+            result = search.follow(choices)
         reasons = {node: why for node, (_, why) in protected.items() if node not in pins}
         report = make_report(search, result, reasons)
     report["warnings"][:0] = warnings

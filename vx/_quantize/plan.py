@@ -40,9 +40,6 @@ class Choices(NamedTuple):
     curves: list[Reader]
 
 
-ALL_NARROW = Plan(version=_VERSION, types={}, ranges={}, clamps=[])
-
-
 def describe_plan(ir: IR, encodings: Encodings, raised: Raised, curves: Iterable[OpNode]) -> Plan:
     readers = list_readers(ir, encodings)
     type_names = {precision: name for name, precision in _TYPES.items()}

@@ -127,7 +127,9 @@ def _input_precision(ir: IR, x: Tensor, pinned: Mapping[OpNode, Precision]) -> P
     return max(needs)
 
 
-def protect_outputs(ir: IR, calibration: Calibration) -> dict[OpNode, tuple[Precision, str]]:
+def protect_outputs(
+    ir: IR, calibration: Calibration, wide: Precision
+) -> dict[OpNode, tuple[Precision, str]]:
     """The nodes after the last layer whose results one 8-bit scale would destroy, with reasons."""
     found, head, interface = {}, head_of(ir), ir.interface
     total = sum(map(count_macs, ir.nodes))
@@ -154,7 +156,7 @@ def protect_outputs(ir: IR, calibration: Calibration) -> dict[OpNode, tuple[Prec
             peaks = calibration.channels[y].peaks
             if (peaks[peaks > 0] * _UNEVEN_CHANNELS < peaks.max()).any():
                 is_cheap = count_macs(node) <= _CHEAP_SHARE * total
-                wider = Precision.FLOAT32 if is_cheap else Precision.INT16
+                wider = Precision.FLOAT32 if is_cheap else wide
                 found[node] = wider, "its channels have very different sizes"
     return found
 

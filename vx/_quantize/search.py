@@ -63,6 +63,7 @@ class Search:
     goal: float | None
     pinned: Mapping[OpNode, Precision]
     progress: bool
+    has_int16: bool = True
     ranges: Mapping[Tensor, Range] = field(default_factory=dict)
     sensitivities: dict[Reader, Sensitivity] = field(default_factory=dict)
 
@@ -120,6 +121,8 @@ class Search:
             self.sensitivities = self.experiments().measure(
                 readers, first.encodings, first.weight_noise, bar.update
             )
+        for reader, (error, _) in () if self.has_int16 else self.sensitivities.items():
+            self.sensitivities[reader] = Sensitivity(error, in_int16=error)
 
     def _choose(self, ladder: Ladder, last: Rung, measured: float) -> Rung:
         """The rung to try after `last`, whose result had the `measured` severity."""
@@ -165,9 +168,12 @@ class Search:
         precisions = assign(model, self.pinned, raised)
         return Encodings(model, self.calibration, precisions, byte, self.ranges)
 
+    def draft(self, raised: Raised) -> Graph:
+        return Builder(self.problem, self.encodings(raised), {}).build()
+
     def _time(self, raised: Raised) -> float:
         """`vx inspect`'s, with a surcharge for layers that are inexact or that it leaves out."""
-        draft = Builder(self.problem, self.encodings(raised), {}).build()
+        draft = self.draft(raised)
         program, chip = lower(draft).program, options_of(draft).target
         claims = assess_segments(program, chip).values()
         on_cpu = sum(runs_on_cpu(node, chip) for node in program.nodes)

@@ -16,11 +16,19 @@ Entry = dict[str, Any]
 
 
 @dataclass(frozen=True)
+class Picture:
+    name: str
+    size: tuple[int, int] | None
+    """Its width and height as it was labelled."""
+
+
+@dataclass(frozen=True)
 class Annotations:
-    files: Mapping[int, str]
-    """By image id."""
-    categories: Mapping[int, str]
+    pictures: Sequence[Picture]
+    categories: Sequence[str]
+    """Those that some object has."""
     objects: Sequence[Entry]
+    """Their `image_id` and `category_id` are places in those two lists."""
 
 
 def require_pycocotools() -> None:
@@ -35,29 +43,39 @@ def read_annotations(path: Path) -> Annotations:
             raise Error(f"{error.strerror}; give a COCO file of instances") from None
         except (ValueError, RecursionError) as error:
             raise _malformed(f"it is not JSON ({error})") from None
-        files, categories = _names(document, "images", "file_name"), _names(document, "categories")
-        for name in files.values():
-            if Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name:
-                raise _malformed(f"the image {name!r} lies outside the folder")
-        entries = enumerate(_entries(document, "annotations"))
-        objects = [_object(index, entry, files, categories) for index, entry in entries]
-    return Annotations(files, categories, objects)
+        images, kinds = (
+            _by_id(document, "images", "file_name"),
+            _by_id(document, "categories", "name"),
+        )
+        places = {key: place for place, key in enumerate(images)}
+        names: dict[str, int] = {}
+        objects = []
+        for index, entry in enumerate(_entries(document, "annotations")):
+            image, kind = (
+                _listed(index, entry, *each)
+                for each in (("image_id", images), ("category_id", kinds))
+            )
+            category = names.setdefault(plain_name(kinds[kind]["name"]), len(names))
+            objects.append(
+                {"image_id": places[image], "category_id": category, **_box(index, entry)}
+            )
+    return Annotations(list(map(_picture, images.values())), list(names), objects)
 
 
 def match_categories(
-    categories: Mapping[int, str], labels: Mapping[int, str], classes: int | None
+    categories: Sequence[str], labels: Mapping[int, str], classes: int | None
 ) -> dict[int, int]:
-    """The category id of each class: by name if the labels have them all, or else in order."""
-    ids = {plain_name(name): key for key, name in categories.items()}
-    missing = ids.keys() - map(plain_name, labels.values())
-    if not missing:
-        return {i: ids[plain_name(name)] for i, name in labels.items() if plain_name(name) in ids}
-    if len(categories) != (classes or len(labels)):
+    """The category of each class, by name. Only one class with no name needs none."""
+    if not labels and classes == len(categories) == 1:
+        return {0: 0}
+    own = {index: plain_name(name) for index, name in labels.items()}
+    if missing := [name for name in categories if name not in own.values()]:
+        cause = f"has no class named {missing[0]!r}" if labels else "does not name its classes"
         raise Error(
-            f"the model has no class named {min(missing)!r}, and its classes are not the "
-            f"{len(categories)} categories in order; give --labels with the annotations' names"
+            f"the model {cause}; give --labels: a file with the annotations' names, in the order "
+            "of the model's classes"
         )
-    return dict(enumerate(sorted(categories)))
+    return {index: categories.index(name) for index, name in own.items() if name in categories}
 
 
 def as_entry(image: int, category: int, box: Sequence[float], **more: float) -> Entry:
@@ -101,37 +119,51 @@ def _entries(document: object, key: str) -> list[Entry]:
     return entries
 
 
-def _names(document: object, key: str, field: str = "name") -> dict[int, str]:
-    names: dict[int, str] = {}
+def _by_id(document: object, key: str, field: str) -> dict[str, Entry]:
+    found: dict[str, Entry] = {}
     for index, entry in enumerate(_entries(document, key)):
-        number, name = entry.get("id"), entry.get(field)
-        if type(number) is not int or number in names or not isinstance(name, str):
-            raise _malformed(f"{key}[{index}] lacks a {field!r}, or an integer 'id' of its own")
-        names[number] = name
-    return names
+        own = _as_id(entry.get("id"))
+        if own is None or own in found or not isinstance(entry.get(field), str):
+            raise _malformed(f"{key}[{index}] lacks a {field!r}, or an 'id' of its own")
+        found[own] = entry
+    return found
 
 
-def _object(
-    index: int, entry: Entry, files: Mapping[int, str], categories: Mapping[int, str]
-) -> Entry:
-    for key, known in (("image_id", files), ("category_id", categories)):
-        if type(entry.get(key)) is not int or entry[key] not in known:
-            raise _malformed(
-                f"annotations[{index}] has {key} {entry.get(key)!r}, which is unlisted"
-            )
-    box = entry.get("bbox")
-    is_box = isinstance(box, list) and len(box) == 4 and all(map(_is_number, box))
-    if not is_box or min(entry["bbox"][2:]) < 0:
+def _as_id(value: object) -> str | None:
+    """1, 1.0 and "1" are the same, since a table on the way may have changed the type."""
+    return str(value).removesuffix(".0") if type(value) in (int, float, str) else None
+
+
+def _listed(index: int, entry: Entry, key: str, known: Mapping[str, Entry]) -> str:
+    if (own := _as_id(entry.get(key))) is None or own not in known:
+        raise _malformed(f"annotations[{index}] has {key} {entry.get(key)!r}, which is unlisted")
+    return own
+
+
+def _picture(entry: Entry) -> Picture:
+    size = _numbers([entry.get("width"), entry.get("height")])
+    return Picture(
+        entry["file_name"], (round(size[0]), round(size[1])) if size and all(size) else None
+    )
+
+
+def _box(index: int, entry: Entry) -> Entry:
+    """Without its area, on which the overall mAP does not depend."""
+    box, crowd = _numbers(entry.get("bbox")), _numbers([entry.get("iscrowd") or 0])
+    if len(box) != 4 or min(box[2:]) < 0:
         raise _malformed(f"annotations[{index}] has no 'bbox' of left, top, width and height")
-    if not _is_number(entry.get("area", 0)) or entry.get("iscrowd", 0) not in (0, 1):
-        raise _malformed(f"annotations[{index}] has a bad 'area' or 'iscrowd'")
-    return {
-        k: entry[k] for k in ("image_id", "category_id", "bbox", "area", "iscrowd") if k in entry
-    }
+    if crowd not in ([0], [1]):
+        raise _malformed(f"annotations[{index}] has a bad 'iscrowd'")
+    return {"bbox": box, "iscrowd": int(crowd[0])}
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and abs(value) < 1e15
+def _numbers(values: object) -> list[float]:
+    """None of them unless all are numbers, which some tools write as text."""
+    try:
+        numbers = list(map(float, values)) if isinstance(values, list) else []
+    except (TypeError, ValueError, OverflowError):
+        return []
+    return numbers if all(abs(number) < 1e15 for number in numbers) else []
 
 
 def _malformed(cause: str) -> Error:

@@ -27,7 +27,7 @@ from vx.vision._front import add_front
 from vx.vision._recipes import preprocessing_of
 
 _MOST_DETECTIONS = 300
-_OVERLAPS = {"yolov5": 0.45, "yolox": 0.45, "ssd": 0.6}
+_OVERLAPS = {"yolov5": 0.45, "yolox": 0.45, "darknet": 0.45, "ssd": 0.6}
 """As each family's own code has them. The others have 0.7."""
 
 
@@ -115,9 +115,9 @@ class Detector:
         threshold: The score that a detection must pass.
         overlap: The intersection over union past which the weaker box of a class is dropped.
         labels: Names, or a file with one a line. The default is those in the model's file.
-        family: "yolov5", "yolov8", "yolo11", "yolo26", "yolox" or "ssd".
+        family: "yolov5", "yolov8", "yolo11", "yolo26", "yolox", "darknet" or "ssd".
         keypoints: How many a box has, or that and the number of values in each.
-        anchors: Those of a YOLOv5 or an SSD that is cut before its head.
+        anchors: Those of a YOLOv5, a Darknet YOLO or an SSD that is cut before its head.
         fit, mean, std, bgr: As for `with_camera`.
 
     `family`, `keypoints` and `anchors` are needed only where an error asks for them. `overlap`,

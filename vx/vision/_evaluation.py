@@ -22,6 +22,7 @@ from vx.vision._coco import (
     require_pycocotools,
 )
 from vx.vision._detector import Decoder, Detector, stages
+from vx.vision._labelled import find_pictures, upright_objects
 
 _FAINTEST = 0.001  # mAP counts every detection, however weak
 
@@ -42,6 +43,7 @@ def evaluate(
     *,
     annotations: PathLike | None = None,
     against: Detector | None = None,
+    subset: bool = False,
     executor: Executor | Client | None = None,
     jobs: int | None = None,
     progress: bool = False,
@@ -49,7 +51,8 @@ def evaluate(
     """COCO's mAP of `detector`'s boxes, down to a score of 0.001, on the images in `folder`.
 
     The truth is either a COCO file of `annotations`, or what the detector `against` finds at its
-    own threshold. `executor` and `jobs` are as for `vx.evaluate`.
+    own threshold. With `subset`, the annotations may list pictures that the folder lacks.
+    `executor` and `jobs` are as for `vx.evaluate`.
     """
     check_jobs(jobs)
     require_pycocotools()
@@ -64,7 +67,9 @@ def evaluate(
     if annotations:
         given = read_annotations(Path(annotations))
         categories = match_categories(given.categories, after.labels, after.model.classes)
-        files = [(Path(folder, name), image) for image, name in given.files.items()]
+        paths, camera = find_pictures(given, Path(folder), subset), detector.camera
+        truth = upright_objects(given, paths, (camera.width, camera.height) if camera else None)
+        files = [(path, image) for image, path in paths.items()]
     else:
         files = [(path, image) for image, path in enumerate(sorted(files_in(Path(folder))))]
     task = _Task(
@@ -75,7 +80,10 @@ def evaluate(
     total = score_files(task, files, len(files), executor, jobs, progress)
     unreadable = unreadable_in(total, folder, "give the folder that holds the images")
     if annotations:
-        truth = [entry for entry in given.objects if entry["image_id"] in total.found]
+        for entry in unreadable:
+            raise Error(
+                f"{entry['path']}: {entry['reason']}; repair it, or take it out of the annotations"
+            )
         found = list(_entries(total.found, 0, categories))
     else:
         truth, found = list(_entries(total.found, 1)), list(_entries(total.found, 0))

@@ -21,6 +21,7 @@ from vx._data.preprocessing import (
 _YOLO = Recipe((0.0,), (255.0,), "letterbox", False)
 _RECIPES = {
     "yolox": Recipe((0.0,), (1.0,), "corner", True),
+    "darknet": Recipe((0.0,), (255.0,), "stretch", False),
     "ssd": Recipe((127.5,), (127.5,), "stretch", False),
 }
 

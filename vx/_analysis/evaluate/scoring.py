@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from vx._backend import Options, load_backend, options_of
+from vx._context import usable_binaries
 from vx._core.camera import Camera, as_frame
 from vx._core.errors import Error
 from vx._core.graph import Graph, initial_state
@@ -34,20 +35,30 @@ class Portable:
     """The program's inputs: None for the image, and the first values of any state."""
     outputs: Sequence[int]
     """Which of the program's outputs are the graph's."""
+    binaries: Sequence[bytes]
 
     @classmethod
     def of(cls, graph: Graph) -> Self:
         lowered = lower(graph)
         feeds = [initial_state(graph).get(tensor) for tensor in lowered.inputs]
         outputs = [lowered.outputs.index(y) for y in graph.outputs]
-        return cls(lowered.program, graph.context.backend, options_of(graph), feeds, outputs)
+        return cls(
+            lowered.program,
+            graph.context.backend,
+            options_of(graph),
+            feeds,
+            outputs,
+            usable_binaries(graph),
+        )
 
 
 class Runner:
     def __init__(self, model: Portable) -> None:
         self._model = model
         backend = load_backend(model.backend)
-        self._executable = compile_in_segments(model.program, backend, model.options)
+        self._executable = compile_in_segments(
+            model.program, backend, model.options, model.binaries
+        )
 
     def __call__(self, image: Array) -> list[Array]:
         image = np.ascontiguousarray(image)

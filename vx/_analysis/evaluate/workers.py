@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import (
@@ -110,7 +111,7 @@ def _score_all(
     if executor is None:
         # A fork would copy the threads of BLAS and of the caller in mid-step.
         spawn = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(jobs, spawn, install, (key, model)) as pool:
+        with ProcessPoolExecutor(jobs, spawn, _start_worker, (key, model)) as pool:
             yield from _distribute(pool, jobs, key, model, batches)
     elif isinstance(executor, Client):
         executor.run(install, key, model)
@@ -118,6 +119,16 @@ def _score_all(
         yield from _distribute(executor.get_executor(pure=False), threads, key, model, batches)
     else:
         yield from _distribute(executor, jobs or cores, key, model, batches)
+
+
+def _start_worker(key: str, model: bytes) -> None:
+    def end_with_parent() -> None:  # which a signal ends with no chance to stop its pool
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    install(key, model)
 
 
 def _distribute(

@@ -13,8 +13,10 @@ from vx._core.operation import Operation
 from vx._core.spec import TensorSpec, is_per_channel, same_encoding
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
+from vx._formats.common.int64 import ConvertInt64
+from vx._formats.tflite.export.forms import is_same_deconv
 from vx._formats.tflite.export.subgraph import SubgraphWriter
-from vx.ops._enums import DepthToSpaceMode, PadMode, PadType, PoolType, ResizeType
+from vx.ops._enums import PadMode, PadType, PoolType, ResizeType
 from vx.ops._slice import ranges_of
 from vx.ops._weighted import bias_spec
 
@@ -24,8 +26,6 @@ _WRITERS: dict[type, Callable[[SubgraphWriter, OpNode, Any], None]] = {}
 _PLAIN: dict[Operation, str] = {
     ops.Abs(): "ABS",
     ops.Add(): "ADD",
-    ops.Cast(): "CAST",
-    ops.Cos(): "COS",
     ops.Div(): "DIV",
     ops.Elu(): "ELU",
     ops.Exp(): "EXP",
@@ -58,11 +58,8 @@ _REDUCTIONS: dict[type, str] = {
 _POOLS = {
     PoolType.AVG: "AVERAGE_POOL_2D",
     PoolType.AVG_ANDROID: "AVERAGE_POOL_2D",
-    PoolType.L2: "L2_POOL_2D",
     PoolType.MAX: "MAX_POOL_2D",
 }
-_FLOAT_ONLY = "COS DIV ELU FLOOR L2_POOL_2D NEG POW SIN SQRT SQUARE".split()  # noqa: SIM905
-_NO_UINT8 = "ABS BATCH_MATMUL EXP GELU LOG RSQRT".split()  # noqa: SIM905
 _RESULT_SCALES = {
     "LOGISTIC": 1 / 256,
     "SOFTMAX": 1 / 256,
@@ -99,17 +96,13 @@ def _lacks(what: str) -> UnsupportedError:
 def _add(writer: SubgraphWriter, node: OpNode, name: str, *inputs: Any, **options: Any) -> None:
     """Add a builtin that computes from real values to real values of the same type."""
     x, y = node.input(0), node.output
-    if x.quantization and (name in _FLOAT_ONLY or (name in _NO_UINT8 and x.spec.dtype == np.uint8)):
-        raise UnsupportedError(
-            f"TFLite's {name} does not take {x.datatype.value}; pin the layer to float32, or save "
-            "the graph as .vx"
-        )
-    if x.datatype is not y.datatype and not name.startswith(("ARG_", "CAST")):
+    if x.datatype is not y.datatype and not name.startswith("ARG_"):
         raise _lacks(f"{name} from {x.datatype.value} to {y.datatype.value}")
-    if y.quantization and _RESULT_SCALES.get(name, y.spec.scale) != y.spec.scale:
-        # TFLite fixes this scale, so the result takes one more rounding.
-        zero_point = y.datatype.limits[0] + (128 if _RESULT_SCALES[name] == 1 / 128 else 0)
-        fixed = replace(y.quantization, scales=(_RESULT_SCALES[name],), zero_points=(zero_point,))
+    scale = _RESULT_SCALES.get(name)
+    zero_point = y.datatype.limits[0] + (128 if scale == 1 / 128 else 0) if y.quantization else 0
+    if y.quantization and scale and (y.spec.scale, y.spec.zero_point) != (scale, zero_point):
+        # TFLite fixes this encoding, so the result takes one more rounding.
+        fixed = replace(y.quantization, scales=(scale,), zero_points=(zero_point,))
         inner = node.ir.create_tensor(TensorSpec(y.datatype, y.shape, quantization=fixed))
         writer.add(name, inputs, [inner], **options)
         writer.add("QUANTIZE", [inner], [y])
@@ -145,9 +138,14 @@ def _flip(axis: int, x: Tensor) -> int:
     return x.spec.rank - 1 - axis % x.spec.rank
 
 
-@_writes(ops.DataConvert)
-def _data_convert(writer: SubgraphWriter, node: OpNode, op: ops.DataConvert) -> None:
+@_writes(ops.DataConvert, ConvertInt64)
+def _data_convert(writer: SubgraphWriter, node: OpNode, op: Operation) -> None:
     _convert(writer, node.input(0), node.output)
+
+
+@_writes(ops.Cast)
+def _cast(writer: SubgraphWriter, node: OpNode, op: ops.Cast) -> None:
+    writer.add("CAST", node.inputs, node.outputs)
 
 
 # Layers.
@@ -192,11 +190,9 @@ def _conv(writer: SubgraphWriter, node: OpNode, op: ops.Conv2d | ops.GroupedConv
 @_writes(ops.DeConv2d)
 def _deconv(writer: SubgraphWriter, node: OpNode, op: ops.DeConv2d) -> None:
     x, (kernel, bias), y = node.input(0), _weights_and_bias(node), node.output
-    excess = np.subtract(kernel.shape[1:3], op.stride)
-    is_same = y.shape[1:3] == tuple(np.multiply(x.shape[1:3], op.stride))
-    is_same &= tuple(op.pad[::2]) == tuple(excess.clip(0) // 2)
-    if op.group > 1 or not (is_same or not any((*op.pad, *op.output_padding))):
-        raise _lacks("transposed convolution with these groups or this padding")
+    if op.group > 1:
+        raise _lacks("transposed convolution in groups")
+    is_same = is_same_deconv(op, kernel.shape[1:3])
     options = _sliding(PadType.SAME if is_same else PadType.VALID, op.stride)
     _add(writer, node, "TRANSPOSE_CONV", y.spec.array_shape, kernel, x, bias, **options)
 
@@ -221,9 +217,7 @@ def _pool(writer: SubgraphWriter, node: OpNode, op: ops.Pool2d) -> None:
     options = _sliding(op.padding, op.stride)
     assert op.ksize
     options |= {"filter_width": op.ksize[0], "filter_height": op.ksize[1]}
-    (_add if op.type is PoolType.L2 else _move)(
-        writer, node, _POOLS[op.type], node.input(0), **options
-    )
+    _move(writer, node, _POOLS[op.type], node.input(0), **options)
 
 
 @_writes(ops.Resize)
@@ -301,8 +295,6 @@ def _reduce(writer: SubgraphWriter, node: OpNode, op: ops.ReduceMean) -> None:
 @_writes(ops.ArgMax, ops.ArgMin)
 def _arg_extreme(writer: SubgraphWriter, node: OpNode, op: ops.ArgMax | ops.ArgMin) -> None:
     name, x = "ARG_MAX" if isinstance(op, ops.ArgMax) else "ARG_MIN", node.input(0)
-    if node.output.datatype is not DataType.INT32:
-        raise _lacks(f"{name} to {node.output.datatype.value}")
     _add(writer, node, name, x, _flip(op.axis, x), output_type="INT32")
 
 
@@ -355,10 +347,6 @@ def _pad(writer: SubgraphWriter, node: OpNode, op: ops.Pad | ops.PadV2) -> None:
         _move(writer, node, "MIRROR_PAD", x, sizes, mode=op.mode.name)
     elif op.mode is not PadMode.CONSTANT:
         raise _lacks(f"{op.mode.name} padding")
-    elif op.const_val:
-        spec = replace(x.spec.as_transient_spec(), shape=(1,))
-        value = node.ir.create_tensor(spec, spec.quantize([op.const_val]))
-        _move(writer, node, "PADV2", x, sizes, value)
     else:
         _move(writer, node, "PAD", x, sizes)
 
@@ -372,15 +360,8 @@ def _gather(writer: SubgraphWriter, node: OpNode, op: ops.Gather) -> None:
     _move(writer, node, "GATHER", x, indices, axis=_flip(op.axis, x), batch_dims=op.batch_dims)
 
 
-@_writes(ops.Tile)
-def _tile(writer: SubgraphWriter, node: OpNode, op: ops.Tile) -> None:
-    _move(writer, node, "TILE", node.input(0), op.multiples[::-1])
-
-
 @_writes(ops.DepthToSpace)
 def _depth_to_space(writer: SubgraphWriter, node: OpNode, op: ops.DepthToSpace) -> None:
-    if op.mode is not DepthToSpaceMode.DCR:
-        raise _lacks(f"DepthToSpace in the order {op.mode.name}")
     _move(writer, node, "DEPTH_TO_SPACE", node.input(0), block_size=op.block_size)
 
 

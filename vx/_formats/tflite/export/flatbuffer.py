@@ -10,6 +10,7 @@ from flatbuffers import flexbuffers
 from vx._core.errors import UnsupportedError
 from vx._core.limits import GIB, MAX_FILE_BYTES
 from vx._core.types import Array
+from vx._formats.tflite.export.runtimes import op_version
 from vx._formats.tflite.model import SourceOp, SourceTensor, Subgraph
 from vx._formats.tflite.reader import METADATA_NAME
 from vx._formats.tflite.schema import BUILTINS, OPTIONS, TENSOR_TYPES, Option
@@ -25,7 +26,7 @@ _UNION_TAGS = {
     for tag, names in {
         1: "CONV_2D",
         2: "DEPTHWISE_CONV_2D",
-        5: "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D",
+        5: "AVERAGE_POOL_2D MAX_POOL_2D",
         8: "FULLY_CONNECTED",
         9: "SOFTMAX",
         10: "CONCATENATION",
@@ -70,9 +71,10 @@ def serialize(subgraph: Subgraph, description: bytes) -> bytes:
         if tensor.data is not None:
             buffers.append(out.table(out.aligned(tensor.data)))
         tensors.append(_tensor(out, tensor, 0 if tensor.data is None else len(buffers) - 1))
-    names = list(dict.fromkeys(op.name for op in subgraph.ops))
-    codes = [_code(out, name) for name in names]
-    operators = [_operator(out, op, names.index(op.name)) for op in subgraph.ops]
+    kinds = [(op.name, op_version(op, subgraph)) for op in subgraph.ops]
+    places = {kind: place for place, kind in enumerate(dict.fromkeys(kinds))}
+    codes = [_code(out, *kind) for kind in places]
+    operators = [_operator(out, op, places[kinds[op.index]]) for op in subgraph.ops]
     ends = out.numbers(subgraph.inputs), out.numbers(subgraph.outputs)
     main = out.table(out.tables(tensors), *ends, out.tables(operators), out.text("main"))
     version = "I", _SCHEMA_VERSION
@@ -126,10 +128,10 @@ def _tensor(out: _Builder, tensor: SourceTensor, buffer: int) -> int:
     return out.table(shape, kind, ("I", buffer), name, quantization)
 
 
-def _code(out: _Builder, name: str) -> int:
+def _code(out: _Builder, name: str, version: int) -> int:
     custom = None if name in BUILTINS else out.text(name)
     code = BUILTINS.index("CUSTOM" if custom else name)
-    return out.table(("b", min(code, _LAST_BYTE_CODE)), custom, None, ("i", code))
+    return out.table(("b", min(code, _LAST_BYTE_CODE)), custom, ("i", version), ("i", code))
 
 
 def _operator(out: _Builder, op: SourceOp, code: int) -> int:

@@ -12,8 +12,10 @@ from vx._core.operation import CompositeOp, NativeForm, Operation
 from vx._core.quantization import Quantization
 from vx._core.spec import same_encoding
 from vx._core.types import DataLayout, perm_between
+from vx._formats.tflite.export.forms import in_older_forms
 from vx._passes.declared_shapes import fit_declared_shape
 from vx._passes.legalize import legalize_op
+from vx._passes.legalize.retyping import through_float32
 from vx._passes.optimize.global_pool import global_pool_as_mean
 from vx._passes.rewriter import apply_rewrites
 from vx.ops._enums import PoolType
@@ -45,10 +47,10 @@ def expand_to_builtins(ir: IR) -> None:
     rewrites = (
         fit_declared_shape,
         _expand,
+        in_older_forms,
         _as_depthwise,
         _rescaling_pool_as_mean,
         _pad_apart,
-        _as_arithmetic,
     )
     apply_rewrites(ir, rewrites, then=rewrites)
 
@@ -133,25 +135,18 @@ def _pad_apart(node: OpNode) -> bool:
             least = x.spec.dequantize(x.datatype.limits[0]).item() if x.quantization else -np.inf
             x = ops.PadV2(*sizes, least)(x)
         else:
-            return False
+            return through_float32(node) if x.quantization else _average_of_filled(node, op)
     plain(x, *node.inputs[1:], out=node.output)
     return True
 
 
-def _as_arithmetic(node: OpNode) -> bool:
-    """Write out the float ops that TFLite has no name for."""
-    op, y = node.op, node.output
-    if not y.datatype.is_float or not isinstance(op, ops.Linear | ops.HardSigmoid | ops.Clip):
-        return False
-    x = node.input(0)
-
-    def number(value: float) -> Any:
-        return np.full(1, value, x.spec.dtype)
-
-    if isinstance(op, ops.Linear):
-        ops.Add()(ops.Multiply()(x, number(op.a)), number(op.b), out=y)
-    elif isinstance(op, ops.HardSigmoid):
-        ops.Clip(0, 1)(ops.Linear(op.alpha, op.beta)(x), out=y)
-    else:
-        ops.Minimum()(ops.Maximum()(x, number(op.min)), number(op.max), out=y)
+def _average_of_filled(node: OpNode, op: ops.Pool2d) -> bool:
+    """Count the padding, and make up for it with a factor for each window."""
+    x, window = node.input(0), op.window(node.input(0).spec)
+    shares = []
+    for axis, (span, step) in enumerate(zip(window.ksize, window.stride, strict=True)):
+        starts = np.arange(window.output[axis]) * step - window.pad[2 * axis]
+        shares.append((np.minimum(starts + span, x.shape[axis]) - starts.clip(0)) / span)
+    factors = (1 / np.outer(shares[1], shares[0]))[None, None].astype(x.spec.dtype)
+    ops.Multiply()(replace(op, type=PoolType.AVG)(x), factors, out=node.output)
     return True
