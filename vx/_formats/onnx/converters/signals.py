@@ -11,7 +11,7 @@ from vx._core.limits import check_computable
 from vx._core.types import Array
 from vx._formats.common import layers
 from vx._formats.common.arithmetic import cast
-from vx._formats.common.movement import reshape, swap_axes, take_slices, transpose
+from vx._formats.common.movement import pad, reshape, swap_axes, take_slices, transpose
 from vx._formats.common.noise import Noise, draw
 from vx._formats.common.values import (
     Expr,
@@ -47,9 +47,20 @@ def stft(
         taper = np.ones(size)
     bins = len(taper) // 2 + 1 if onesided else len(taper)
     table = _sines(bins, len(taper), len(taper), math.prod(parts), -1) * taper[:, None]
-    kernel = like(signal, table.reshape(2 * bins, len(taper), -1).swapaxes(1, 2))
-    rows = swap_axes(reshape(signal, (batch, length, math.prod(parts))), 1, 2)
-    y = layers.conv(rows, kernel, None, strides=[step], pads=[(0, 0)], dilations=[1], groups=1)
+    if step < 1 or len(taper) > length:
+        raise GraphError(f"frames of {len(taper)}, {step} apart, do not fit a signal of {length}")
+    # With each hop's samples as channels, the stride is 1 and no axis is long.
+    step = min(step, length + 1)
+    taps, frames = -(-len(taper) // step), (length - len(taper)) // step + 1
+    check_computable((2 * bins, taps * step, *parts))
+    table = np.pad(table, [(0, 0), (0, 0), (0, taps * step - len(taper)), (0, 0)])
+    kernel = like(signal, table.reshape(2 * bins, taps, -1).swapaxes(1, 2))
+    hops = frames + taps - 1
+    whole = pad(
+        reshape(signal, (batch, -1)), (0, 0), (0, (hops * step - length) * math.prod(parts))
+    )
+    rows = swap_axes(reshape(whole, (batch, hops, -1)), 1, 2)
+    y = layers.conv(rows, kernel, None, strides=[1], pads=[(0, 0)], dilations=[1], groups=1)
     return transpose(reshape(y, (batch, bins, 2, shape_of(y)[2])), (0, 3, 1, 2))
 
 
