@@ -113,3 +113,74 @@ def test_residual_sums_get_no_transposes_of_their_own(graph):
     graph.mark_output(ops.Transpose((1, 0, 2))(x))
     assert kinds(graph)["PERMUTE"] == 2
     np.testing.assert_allclose(graph(data)[0], expected.swapaxes(1, 2), atol=1e-5)
+
+
+def test_a_guard_against_nan_is_dropped(tmp_path):
+    net = Net()
+    x = net.op("Softmax", net.conv("x", 3, 4), axis=-1)
+    net.conv(net.op("Where", net.op("IsNaN", x), 0, x), 4, 2)
+    assert "SELECT" not in kinds(rewritten(net, tmp_path))
+
+
+def test_the_numbers_before_a_padded_layer_go_into_it(tmp_path):
+    net = Net()
+    x = net.op("Add", net.op("Mul", net.silu(net.conv("x", 3, 4)), 1.5), -0.25)
+    net.conv(x, 4, 2)
+    assert not {"MULTIPLY", "ADD", "LINEAR"} & kinds(rewritten(net, tmp_path)).keys()
+
+
+def test_attention_loses_its_split_and_its_factor(tmp_path):
+    net = Net()
+    x = net.op("MatMul", net.reshape("x", 1, 36, 16), net.rng.normal(0, 0.2, (16, 24)))
+    q, k, v = (
+        net.op("Slice", x, *(net.constant([n], np.int64) for n in (at, at + 8, 2)))
+        for at in (0, 8, 16)
+    )
+    scores = net.op("MatMul", net.op("Mul", q, 0.3), net.op("Transpose", k, perm=[0, 2, 1]))
+    net.op("MatMul", net.op("Softmax", scores, axis=-1), v)
+    assert not {"MULTIPLY", "STRIDED_SLICE"} & kinds(rewritten(net, tmp_path)).keys()
+
+
+def test_a_layer_adds_what_it_reads_anyway(tmp_path):
+    net = Net()
+    x = net.silu(net.conv("x", 3, 4))
+    net.conv(net.op("Concat", x, net.op("Add", x, net.silu(net.conv(x, 4, 4))), axis=1), 8, 3, 1)
+    assert "ADD" not in kinds(rewritten(net, tmp_path))
+
+
+def test_a_layer_norm_in_pieces_is_rejoined(tmp_path):
+    net = Net()
+    x = net.reshape("x", 1, 36, 16)
+    centred = net.op("Sub", x, net.op("ReduceMean", x, axes=[-1]))
+    variance = net.op("ReduceMean", net.op("Pow", centred, 2), axes=[-1])
+    unit = net.op("Div", centred, net.op("Sqrt", net.op("Add", variance, 1e-5)))
+    net.op("Add", net.op("Mul", unit, net.rng.normal(1, 0.2, 16)), net.rng.normal(0, 1, 16))
+    assert kinds(rewritten(net, tmp_path)).keys() - {"RESHAPE2"} == {"LAYER_NORM"}
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 40))]
+)
+def test_interleaved_pixels_need_no_transposition(seed, backend):
+    rng = np.random.default_rng(seed)
+    (size, stride), chip = (
+        ((3, 2), (5, 4))[seed % 2],
+        ("imx8mp", "a311d", "s905d3", "stm32mp25")[(seed + seed // 4) % 4],
+    )
+    width, height = rng.integers(size, 1281 if seed > 3 else 40), rng.integers(size, 12)
+    pad, pixels = rng.integers(0, size // 2 + 1, 4).tolist(), vx.Quantization.asymmetric(0.02, 120)
+    kernel = rng.integers(0, 256, (6, 3, size, size), np.uint8)
+    picture = rng.integers(0, 256, (1, height, width, 3), np.uint8)
+
+    def build(graph, x):
+        weights = graph.create_constant(kernel, vx.Quantization.asymmetric(0.004, 131))
+        conv = ops.Conv2d(pad=pad, stride=(stride, stride))
+        graph.mark_output(conv(x, weights, out=vx.Quantization.asymmetric(0.05, 128)))
+        return graph
+
+    planar, graph = (vx.Context(each, chip).create_graph() for each in ("sim", backend))
+    build(planar, add_input(planar, (width, height, 3, 1), "uint8", pixels))
+    x = add_input(graph, (3, width, height, 1), "uint8", pixels)
+    with build(graph, ops.Transpose((1, 2, 0, 3))(x)):
+        assert "PERMUTE" not in kinds(graph)
+        np.testing.assert_array_equal(graph(picture), planar(picture.transpose(0, 3, 1, 2)))

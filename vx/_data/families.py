@@ -137,9 +137,11 @@ class _Reader:
 
     def _settle(self, fitting: Sequence[str]) -> bool:
         """Choose among the families that the shapes fit. Only Ultralytics' own name a task."""
+        named = [name for name in fitting if name in _ULTRALYTICS]
+        if named and self.family in _ULTRALYTICS and self.family not in fitting:
+            self.family = named[0]  # whole, their heads are alike, so the saved name is a guess
         if self.family:
             return self.family in fitting
-        named = [name for name in fitting if name in _ULTRALYTICS]
         if named and (self._metadata.task or len(named) == len(fitting)):
             fitting = named[:1]
         elif "yolox" in fitting and _joins_objectness(self.graph):
