@@ -1,6 +1,7 @@
 """Time the simulator beside TFLite's XNNPACK, one thread each, in one run.
 
 python benchmarks/speed.py MODEL.tflite... [--emulator] [--scaling]
+python benchmarks/speed.py MODEL.vx... --beside PEER...    # each an .onnx in ONNX Runtime, or a .vx
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 from threadpoolctl import threadpool_limits
 
@@ -28,7 +30,9 @@ Runner = Callable[[], object]
 def random_inputs(model: vx.Graph) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
     return [
-        rng.integers(*spec.datatype.limits, spec.array_shape, spec.dtype)
+        np.ones(spec.array_shape, spec.dtype)  # tokens, or a mask
+        if spec.dtype == np.int64
+        else rng.integers(*spec.datatype.limits, spec.array_shape, spec.dtype)
         if spec.datatype.is_integer
         else rng.uniform(-1, 1, spec.array_shape).astype(spec.dtype)
         for spec in (tensor.spec for tensor in model.inputs)
@@ -93,13 +97,33 @@ def scaling(path: Path, rounds: int) -> None:
     print(f"{path.stem}: two threads are {one / two:.2f} times as fast{batched} ({processor()})")
 
 
+def beside(path: Path, peer: Path, rounds: int) -> None:
+    ours, source = compiled(path, "sim", random_inputs(vx.load(path))), vx.load(peer)
+    theirs = compiled(peer, "sim", inputs := random_inputs(source))
+    if peer.suffix == ".onnx":
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        feeds = {x.name: array for x, array in zip(source.inputs, inputs, strict=True)}
+        theirs = functools.partial(onnxruntime.InferenceSession(peer, options).run, None, feeds)
+    with threadpool_limits(1):
+        own, other = medians([ours, theirs], rounds)
+    print(
+        f"{path.name}: {own / other:.2f}x the {other * 1e3:.1f} ms of {peer.name} ({processor()})"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--emulator", action="store_true", help="time one run on the emulator too")
     parser.add_argument("--scaling", action="store_true", help="instead, time threads and batches")
+    parser.add_argument("--beside", type=Path, nargs="+", help="instead, one peer for each model")
     arguments = parser.parse_args()
+    if arguments.beside:
+        for pair in zip(arguments.models, arguments.beside, strict=True):
+            beside(*pair, arguments.rounds)
+        return
     if arguments.scaling:
         for path in arguments.models:
             scaling(path, arguments.rounds)
