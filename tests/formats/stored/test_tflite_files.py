@@ -148,6 +148,16 @@ def test_five_and_six_axes_and_ceiling_pools_in_an_older_runtime(tmp_path):
         np.testing.assert_allclose(result, real, atol=1e-6, err_msg=repr(op), strict=True)
 
 
+def test_int8_weights_with_a_zero_point(graph, tmp_path):
+    steps, rng = vx.Quantization.asymmetric(0.25, -7), np.random.default_rng(0)
+    x = graph.create_tensor(vx.TensorSpec("int8", (4, 3), "input", steps))
+    data, weights = (rng.integers(-15, 0, shape, np.int8) for shape in ((3, 4), (4, 5)))
+    graph.mark_output(ops.Matmul()(x, graph.create_constant(weights, steps), out=steps))
+    graph.save(path := tmp_path / "m.tflite")
+    ((found,),) = run_tflite(path.read_bytes(), [data])
+    np.testing.assert_allclose(found, (data + 7.0) @ (weights + 7.0) / 4 - 7, atol=0.5)
+
+
 def test_versions_and_a_softmaxs_zero_point(graph, tmp_path):
     odd = vx.Quantization.asymmetric(1 / 256, -100)
     x = graph.create_tensor(vx.TensorSpec("int8", (4, 2, 1), "input", odd))

@@ -10,7 +10,7 @@ from vx import ops
 from vx._core.ir import NodeOf, OpNode
 from vx._core.operation import Operation
 from vx._core.quantization import Quantization
-from vx._core.spec import TensorSpec
+from vx._core.spec import TensorSpec, is_per_channel
 from vx._core.tensor import Tensor
 from vx._core.traits import Trait
 from vx._core.types import DataType
@@ -42,17 +42,28 @@ def _in_float(node: OpNode) -> bool:
     return (is_mixed or is_l2 or isinstance(node.op, _ONLY_IN_FLOAT)) and through_float32(node)
 
 
-def _in_int8(node: OpNode) -> bool:
-    """uint8 converts to int8 and back with no loss."""
+def _in_other_bytes(node: OpNode) -> bool:
+    """Gelu and Matmul take only int8, and weights with a zero point only uint8. No bit is lost."""
+    is_layer = node.has(Trait.LAYER)
+    old, new = (DataType.INT8, DataType.UINT8) if is_layer else (DataType.UINT8, DataType.INT8)
 
-    def signed(x: Tensor) -> TensorSpec:
-        shifted = Quantization.asymmetric(x.spec.scale, x.spec.zero_point - 128)
-        return TensorSpec(DataType.INT8, quantization=shifted)
+    def shifted(x: Tensor) -> TensorSpec:
+        zero_point = x.spec.zero_point - old.limits[0] + new.limits[0]
+        return TensorSpec(new, quantization=Quantization.asymmetric(x.spec.scale, zero_point))
 
-    if not all(x.quantization and x.datatype is DataType.UINT8 for x in node.tensors):
+    def converted(x: Tensor) -> Tensor:
+        if not x.is_const_tensor:
+            return ops.DataConvert()(x, out=shifted(x))
+        stored = (node.ir.data(x).view(np.uint8) ^ 0x80).view(new.value)
+        return node.ir.create_constant(stored, shifted(x).quantization, name=x.name)
+
+    operands, y = node.inputs[:2], node.output
+    if not all(x.quantization and x.datatype is old for x in (*operands, y)):
         return False
-    inputs = [ops.DataConvert()(x, out=signed(x)) for x in node.inputs]
-    ops.DataConvert()(node.op(*inputs, out=signed(node.output)), out=node.output)
+    if is_layer and (is_per_channel(operands[1].spec) or not operands[1].spec.zero_point):
+        return False
+    result = node.op(*map(converted, operands), *node.inputs[2:], out=shifted(y))
+    ops.DataConvert()(result, out=y)
     return True
 
 
@@ -168,7 +179,7 @@ def _int32_indices(node: OpNode) -> bool:
 in_older_forms = first_match(
     [
         ((Operation,), _in_float),
-        ((ops.Gelu, ops.Matmul), _in_int8),
+        ((ops.Gelu, ops.Matmul, Trait.LAYER), _in_other_bytes),
         ((ops.Clip, ops.Cos, ops.HardSigmoid, ops.Linear), _as_arithmetic),
         ((ops.InstanceNormalization, ops.LayerNormalization), _normalize),
         ((ops.Pool2d,), _l2_pool),
