@@ -350,3 +350,15 @@ def test_the_per_channel_mobilenet_keeps_its_answers():
     _, report = vx.quantize_with_report(path, models / "samples", "stm32mp25")
     assert report["macs"] == {"uint8": 300_775_552}
     assert report["passed"]
+
+
+def test_a_source_that_is_faster_stays_as_it_is(graph):
+    """vx would keep the Exp in float32."""
+    steps = vx.Quantization.asymmetric(1 / 64, 128)
+    x = graph.create_tensor(vx.TensorSpec("uint8", (4096,), "input", steps))
+    graph.mark_output(ops.Exp()(x, out=vx.Quantization.asymmetric(1 / 32)))
+    inputs = np.random.default_rng(0).integers(0, 256, (8, 4096), np.uint8)
+    result, report = vx.quantize_with_report(graph, inputs)
+    assert report["estimated_ms"] == vx.inspect(graph)["estimated_ms"]
+    assert "the result is the source" in report["notes"][0]
+    np.testing.assert_array_equal(result(inputs[0]), graph(inputs[0]))

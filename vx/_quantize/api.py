@@ -188,6 +188,7 @@ def quantize_with_report(
             check_fits_tflite(search.draft(choices.raised if choices else {}))
         if choices is None:
             result = trade_curves(search, search.run(list(pins)), trade)
+            result = result if pins or for_tflite else search.or_source(result)
         else:
             result = search.follow(choices)
         reasons = {node: why for node, (_, why) in protected.items() if node not in pins}

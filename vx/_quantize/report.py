@@ -75,6 +75,8 @@ def make_report(search: Search, result: Result, protected: Mapping[OpNode, str])
             f"With no useful 8-bit form, {_list(unfit)} stays in float32 on the shader cores, as "
             "do the ops from there to the next layer."
         )
+    if result.is_source:
+        notes = ["The source is faster than what vx made of it, so the result is the source."]
     raised = _describe_raised(search, result)
     if raised:
         notes.append(

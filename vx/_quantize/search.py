@@ -6,15 +6,15 @@ fit in 8 bits ─ measure ─ weigh each edge, once ─ climb the ladder ─ fit
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from vx._analysis.estimate import rough_milliseconds
 from vx._analysis.fidelity.tasks import Measure
 from vx._analysis.fidelity.verdict import DEFAULT_GOAL, Fidelity, measure_fidelity, severity
 from vx._backend import options_of
-from vx._core.errors import Error
-from vx._core.graph import Graph
-from vx._core.ir import OpNode
+from vx._core.errors import Error, UnsupportedError
+from vx._core.graph import Graph, metadata_of, with_metadata
+from vx._core.ir import IR, OpNode
 from vx._core.tensor import Tensor
 from vx._core.traits import Range
 from vx._core.types import Array, DataType
@@ -52,6 +52,7 @@ class Result:
     raised: Raised
     clamps: Clamps
     weight_noise: Mapping[OpNode, Array]
+    is_source: bool = False
 
 
 @dataclass
@@ -87,6 +88,25 @@ class Search:
             rung, result = higher, self.attempt(higher.raised)
             tried.append((rung, result))
         return min(tried, key=self._rank)[1]
+
+    def or_source(self, result: Result) -> Result:
+        """A source that is quantized already stays as it is, if that is faster and passes."""
+        source = self.problem.source
+        if not any(y.quantization for op in source.operations for y in op.outputs):
+            return result
+        ir, _ = IR.from_graph(source)
+        ir.context, own = self.problem.context, metadata_of(self.problem.model)
+        graph = with_metadata(
+            ir.into_graph(), replace(own, rearranged=metadata_of(source).rearranged)
+        )
+        try:
+            if _cost(graph) >= _cost(result.graph):
+                return result
+        except UnsupportedError:  # this chip cannot run it
+            return result
+        fidelity = measure_fidelity(graph, source, self.held_out, self.goal, self.measures, False)
+        kept = Result(graph, fidelity, self.encodings({}), {}, {}, {}, is_source=True)
+        return kept if fidelity["passed"] else result
 
     def follow(self, plan: Choices) -> Result:
         problem, self.ranges = self.problem, plan.ranges
@@ -172,10 +192,13 @@ class Search:
         return Builder(self.problem, self.encodings(raised), {}).build()
 
     def _time(self, raised: Raised) -> float:
-        """`vx inspect`'s, with a surcharge for layers that are inexact or that it leaves out."""
-        draft = self.draft(raised)
-        program, chip = lower(draft).program, options_of(draft).target
-        claims = assess_segments(program, chip).values()
-        on_cpu = sum(runs_on_cpu(node, chip) for node in program.nodes)
-        inexact = sum(claim.status != "exact" for claim in claims)
-        return (rough_milliseconds(program, chip) or 1) * (1 + on_cpu + _INEXACT_COST * inexact)
+        return _cost(self.draft(raised))
+
+
+def _cost(graph: Graph) -> float:
+    """`vx inspect`'s time, with a surcharge for layers that are inexact or that it leaves out."""
+    program, chip = lower(graph).program, options_of(graph).target
+    claims = assess_segments(program, chip).values()
+    on_cpu = sum(runs_on_cpu(node, chip) for node in program.nodes)
+    inexact = sum(claim.status != "exact" for claim in claims)
+    return (rough_milliseconds(program, chip) or 1) * (1 + on_cpu + _INEXACT_COST * inexact)
