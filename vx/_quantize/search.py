@@ -34,7 +34,7 @@ from vx._quantize.plan import Choices
 from vx._quantize.precision import Precision, Reader, assign
 from vx._quantize.sensitivity import Experiments, Sensitivity, list_readers
 
-SAFE, AMPLE = 0.9, 0.4  # severities, of which 1 just passes
+SAFE = 0.9  # a severity, of which 1 just passes
 _PRICE = 7  # a point of accuracy is worth 7% of the time
 _NOISE_AT_GOAL = 10 ** (-DEFAULT_GOAL / 10)
 _RUINED = 4
@@ -68,10 +68,14 @@ class Search:
     ranges: Mapping[Tensor, Range] = field(default_factory=dict)
     sensitivities: dict[Reader, Sensitivity] = field(default_factory=dict)
 
+    @property
+    def ample(self) -> float:
+        return min((each.ample for each in self.measures), default=Measure.ample)
+
     def run(self, fixed: Sequence[OpNode]) -> Result:
         """The edges into `fixed` nodes are left alone."""
         result = self.attempt({})
-        if self.severity(result) <= (1 if self.goal else AMPLE):
+        if self.severity(result) <= (1 if self.goal else self.ample):
             return result
         self._weigh(result, fixed)
         ladder = Ladder(self.sensitivities, self._time)
@@ -170,7 +174,7 @@ class Search:
         """The time that it is worth to be rid of the loss, as a share of that in 8 bits."""
         first = next(iter(self.measures), None)
         allowed, power = (first.allowed, first.power) if first else (_NOISE_AT_GOAL, 1)
-        return float(_PRICE * allowed * max(severity, AMPLE) ** (1 / power))
+        return float(_PRICE * allowed * max(severity, self.ample) ** (1 / power))
 
     def _rank(self, tried: tuple[Rung, Result]) -> tuple[bool, float]:
         rung, result = tried

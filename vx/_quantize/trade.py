@@ -14,10 +14,9 @@ from vx._core.ir import OpNode
 from vx._passes.pipeline import lower
 from vx._progress import progress_bar
 from vx._quantize.clamps import fit_clamps, list_curves
-from vx._quantize.search import AMPLE, SAFE, Result, Search
+from vx._quantize.search import SAFE, Result, Search
 
-TRADES = {"none": 0.0, "some": AMPLE, "more": SAFE}
-"""The severity up to which each goes."""
+TRADES = ("none", "some", "more")
 
 _LEAST_SAVING = 0.03
 _ATTEMPTS = 3
@@ -33,7 +32,7 @@ def check_trade(name: str) -> None:
 
 def trade_curves(search: Search, base: Result, name: str) -> Result:
     """By default only a task can vouch for a trade. Decibels do not say what is usable."""
-    limit, start = TRADES[name], search.severity(base)
+    limit, start = {"none": 0, "some": search.ample, "more": SAFE}[name], search.severity(base)
     is_judged = name == "more" or (search.measures and search.goal is None)
     if not is_judged or start >= _AIM * limit or not (savings := _savings(search, base)):
         return base

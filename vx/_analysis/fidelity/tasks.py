@@ -51,6 +51,8 @@ class Measure(ABC):
     """The power of the loss that grows as the noise's variance does."""
     doubt: ClassVar[float] = 0
     """The share by which the estimate may be off, apart from the samples' spread."""
+    ample: ClassVar[float] = 0.4
+    """The severity under which more accuracy is worth no time."""
     is_sparse: ClassVar[bool] = False
     """Whether a sample may hold nothing that it counts."""
 
@@ -146,6 +148,7 @@ class BoxesKept(Measure):
 
     task, phrase = "detection", "keeps about {:.1%} ± {:.1%} of the boxes"
     is_sparse = True
+    ample = 0.8  # what it loses first are faint boxes, and the confident ones stay
 
     head: Head
     is_selected: bool
