@@ -18,9 +18,10 @@ from vx._quantize.search import SAFE, Result, Search
 
 TRADES = ("none", "some", "more")
 
-_LEAST_SAVING = 0.03
-_ATTEMPTS = 3
-_FIRST_FACTOR = 0.5  # of a clamp's harm, what refitting leaves
+_LEAST_SAVING = 0.03  # of the time
+_LEAST_STEP = 0.01
+_ATTEMPTS = 4
+_REFITTED = 0.5  # of a clamp's harm, what refitting leaves
 _AIM = 0.9
 _MOST_DECIBELS_LOST = 6
 
@@ -42,19 +43,18 @@ def trade_curves(search: Search, base: Result, name: str) -> Result:
         harms = search.experiments().measure_clamps(clamps, bar.update)
     order = sorted(clamps, key=lambda node: harms[node] / savings[node])
     harm, saved = (np.cumsum([0, *(each[node] for node in order)]) for each in (harms, savings))
-    best, good, bad, factor = base, 0, len(order) + 1, _FIRST_FACTOR
+    # Harms grow faster than they add up, so their sum only says where to start the bisection.
+    hoped = saved[np.searchsorted(_REFITTED * harm, _AIM * limit - start, "right") - 1]
+    best, good, bad = base, 0.0, min(2 * hoped, saved[-1])
     for _ in range(_ATTEMPTS):
-        count = int(np.searchsorted(factor * harm, _AIM * limit - start, "right")) - 1
-        count = count if count < bad else (good + bad) // 2
-        if saved[count] - saved[good] < (_LEAST_SAVING / 2 if good else _LEAST_SAVING):
+        count = int(np.abs(saved - (good + bad) / 2).argmin())
+        if not good + _LEAST_STEP <= saved[count] <= bad - _LEAST_STEP:
             break
         result = search.attempt(base.raised, {node: clamps[node] for node in order[:count]})
-        measured = search.severity(result)
-        if measured <= limit and (name == "more" or _keeps_decibels(base, result)):
-            best, good = result, count
+        if search.severity(result) <= limit and (name == "more" or _keeps_decibels(base, result)):
+            best, good = result, saved[count]
         else:
-            bad = count
-        factor = max((measured - start) / max(harm[count], 1e-9), factor / 4)
+            bad = saved[count]
     return best
 
 
