@@ -63,7 +63,7 @@ class Tally:
             "error": error,
             "least": 1 - measure.allowed,
             "severity": measure.severity(loss + _CAUTION * min(error, _DOUBTFUL * loss)),
-            "text": measure.phrase.format(1 - loss, error),
+            "text": measure.phrase.format(max(1 - loss, 0), error),
             "passed": loss <= measure.allowed,
         }
 
