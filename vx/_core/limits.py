@@ -7,6 +7,7 @@ from vx._core.errors import UnsupportedError
 
 GIB = 2**30
 MAX_RANK = 8  # ovxlib's VSI_NN_MAX_DIM_NUM
+MAX_DRIVER_RANK = 6
 MAX_TENSOR_BYTES = 2 * GIB - 1  # ovxlib counts bytes in 32 bits
 MAX_LIVE_BYTES = 4 * GIB
 MAX_FILE_BYTES = 2 * GIB

@@ -6,7 +6,7 @@ from dataclasses import replace
 from vx._backend import capabilities_of, options_of
 from vx._core.errors import UnsupportedError, blame
 from vx._core.ir import IR, OpNode
-from vx._core.limits import MAX_AXIS_SIZE
+from vx._core.limits import MAX_AXIS_SIZE, MAX_DRIVER_RANK
 from vx._core.operation import DirectMapOp, HostOp
 from vx._core.program import Node, Program, Value
 from vx._core.tensor import Tensor
@@ -15,18 +15,16 @@ from vx._npu.nbg import read_header
 from vx._npu.predicates import is_copied_by_ovxlib
 from vx._npu.ranges import SHORTENED_WIDTHS
 
-_MAX_DRIVER_RANK = 6
-
 
 def check_limits(ir: IR) -> None:
     """Refuse too many axes or too long a one, and a network binary that cannot run here."""
     for node in ir.nodes:
         for tensor in (*node.inputs, *node.outputs):
-            if tensor.spec.rank > _MAX_DRIVER_RANK:
+            if tensor.spec.rank > MAX_DRIVER_RANK:
                 with blame(node.origin):
                     raise UnsupportedError(
                         f"{tensor} has shape {tensor.shape}, and the driver takes up to "
-                        f"{_MAX_DRIVER_RANK} axes; merge some"
+                        f"{MAX_DRIVER_RANK} axes; merge some"
                     )
             if refused := _miscopied_shapes(tensor):
                 with blame(node.origin):

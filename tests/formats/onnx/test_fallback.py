@@ -71,6 +71,28 @@ def test_light_nodes_between_two_on_the_cpu_make_no_segment():
     assert reasons[1] == "Neg: it lies between nodes on the CPU"
 
 
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "q = QuantizeLinear(a, s, z) n = BitwiseNot(q) b = DequantizeLinear(n, s, z)",
+        """q = QuantizeLinear(a, s, z) d = DequantizeLinear(q, s, z) g = com.microsoft.QuickGelu(d)
+        n = QuantizeLinear(g, s, z) b = DequantizeLinear(n, s, z)""",
+    ],
+)
+def test_in_a_quantized_model_the_cpu_gets_the_values_that_the_file_means(middle):
+    model, x = between_layers(middle, s=0.125, z=np.uint8(100)), noise(1, 4, 6, 6)
+    np.testing.assert_allclose(load(model, fallback="cpu")(x), reference(model, x), atol=1e-4)
+
+
+def test_an_op_that_converts_and_that_the_chip_lacks_falls_back_too():
+    text = """(float[16] x) => (float[16] y) {
+        a = Reshape(x, seven)  b = Transpose(a)  y = Reshape(b, flat) }"""
+    model, x = parse(text, seven=[2, 1, 2, 1, 2, 1, 2], flat=[16]), noise(16)
+    with pytest.raises(vx.UnsupportedError, match="6 axes"):
+        load(model).compile()
+    np.testing.assert_array_equal(load(model, fallback="cpu")(x), reference(model, x))
+
+
 def test_it_is_listed_quantized_and_saved(tmp_path, capsys):
     model, path = between_layers(MIDDLES["another domain"][0]), tmp_path / "model.onnx"
     onnx.save(model, path)

@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 
 from vx._core.errors import UnsupportedError
+from vx._core.limits import MAX_DRIVER_RANK
 from vx._core.operation import Operation
 from vx._core.tensor import Tensor
 from vx._core.types import DataType
@@ -84,7 +85,7 @@ class Region:
         if len(gives) < len(names) or not takes:
             name = next((name for name in names if not _port(name, self._types[name])), names[0])
             raise UnsupportedError(
-                f"it leaves {name!r} with no fixed shape, or no type that the NPU has; "
+                f"it leaves {name!r} with no fixed shape, or with a type or a rank that the NPU lacks; "
                 "cut the model before it"
             )
         reason = f"{self.cause.op}: {self.cause.reason}"
@@ -145,8 +146,8 @@ class Region:
     def _infer(self, node: onnx.NodeProto) -> dict[str, onnx.TypeProto]:
         names = list(filter(None, node.output))
         if node.domain in ("", "ai.onnx", "ai.onnx.ml") or not self._falls_back:
-            inferred = onnx.shape_inference.infer_shapes(self._as_model([node], [], _SMALL))
-            return {each.name: each.type for each in inferred.graph.value_info}
+            inferred = _with_shapes(self._as_model([node], [], _SMALL))
+            return {each.name: each.type for each in inferred.value_info}
         try:
             session = open_session(self._as_model([node], names).SerializeToString())
         except UnsupportedError:  # as it will again, where the region ends
@@ -186,11 +187,18 @@ class Region:
 def declared_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
     """By name, in the main graph and in its branches."""
     found: dict[str, onnx.TypeProto] = {}
-    graphs = [onnx.shape_inference.infer_shapes(model, data_prop=True).graph]
+    graphs = [_with_shapes(model)]
     for graph in graphs:
         found |= {x.name: x.type for x in (*graph.value_info, *graph.input, *graph.output)}
         graphs += [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
     return found
+
+
+def _with_shapes(model: onnx.ModelProto) -> onnx.GraphProto:
+    try:
+        return onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        return model.graph  # a shape that is then missing is refused by name
 
 
 def _port(name: str, kind: onnx.TypeProto) -> Port | None:
@@ -200,4 +208,6 @@ def _port(name: str, kind: onnx.TypeProto) -> Port | None:
     if not (tensor.elem_type and tensor.HasField("shape") and min(shape, default=1) > 0):
         return None
     dtype = numpy_dtype(tensor.elem_type).name
-    return Port(name, dtype, shape) if dtype in _OUR_TYPES else None
+    return (
+        Port(name, dtype, shape) if dtype in _OUR_TYPES and len(shape) <= MAX_DRIVER_RANK else None
+    )
