@@ -12,10 +12,10 @@ demo: $(VENV)/.demo
 test: sdk
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
-# tflite-runtime needs NumPy 1.26, so it has an environment of its own.
+# tflite-runtime needs NumPy 1.26, so it has an environment of its own. It shares the C that is built.
 test-tflite-runtime: $(READY)
 	$(PYTHON) -m venv $(VENV)-tflite
-	$(VENV)-tflite/bin/python -m pip install --quiet --editable '.[tflite]' flatbuffers pytest
+	CC=false $(VENV)-tflite/bin/python -m pip install --quiet --editable '.[tflite]' flatbuffers pytest
 	$(VENV)-tflite/bin/pytest $(PYTEST_FLAGS) -m 'not emulator' tests/formats/tflite/test_delegate*.py \
 		tests/core/test_graph*.py tests/sim/test_layers.py tests/npu/arithmetic/test_recorded.py
 

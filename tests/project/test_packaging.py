@@ -29,7 +29,8 @@ def build_wheel(folder, environment):
 
 @pytest.mark.parametrize("compiler", ["cc", "no-such-compiler"])
 def test_the_wheel(tmp_path, compiler):
-    with zipfile.ZipFile(build_wheel(tmp_path, dict(os.environ, CC=compiler))) as wheel:
+    quick = f"""sh -c 'exec {compiler} "$@" -O0' {compiler}"""  # an install has built it with -O3
+    with zipfile.ZipFile(build_wheel(tmp_path, dict(os.environ, CC=quick))) as wheel:
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
         wheel.extractall(tmp_path / "site")
     assert {name.split("/")[0] for name in names} == {"vx"}

@@ -23,7 +23,11 @@
 #endif
 
 /* Each instruction set defines TARGET. Constant arguments make a special case of each call. */
+#ifdef __OPTIMIZE__
 #define INLINE static inline __attribute__((always_inline)) TARGET
+#else /* where every copy would keep all its cases, and take minutes to compile */
+#define INLINE static inline TARGET
+#endif
 #define UNROLLED _Pragma("GCC unroll 16")
 
 static inline ptrdiff_t lesser(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }

@@ -85,8 +85,8 @@ class Region:
         if len(gives) < len(names) or not takes:
             name = next((name for name in names if not _port(name, self._types[name])), names[0])
             raise UnsupportedError(
-                f"it leaves {name!r} with no fixed shape, or with a type or a rank that the NPU lacks; "
-                "cut the model before it"
+                f"it leaves {name!r} with no fixed shape, or with a type or a rank that the NPU "
+                "lacks; cut the model before it"
             )
         reason = f"{self.cause.op}: {self.cause.reason}"
         if len(self._nodes) > 1:
