@@ -38,7 +38,9 @@ def add_zero_point(centred: Array, spec: TensorSpec) -> Array:
 def to_real(centred: Array, spec: TensorSpec) -> Array:
     """What a kernel sees: float32 for floats and quantized data, int64 for plain integers."""
     if spec.quantization:
-        return np.asarray(centred * broadcast_quantization(spec)[0].astype(np.float32))
+        real = np.asarray(centred * broadcast_quantization(spec)[0].astype(np.float32))
+        real += 0  # rounding leaves -0, which no integer has
+        return real
     return centred.astype(np.int64, copy=False) if spec.datatype.is_integer else centred
 
 
@@ -46,10 +48,11 @@ def from_real(real: Array, spec: TensorSpec) -> Array:
     """Round a kernel's result to `spec`: ties go to even, and the range saturates."""
     if not spec.datatype.is_integer:
         return real.astype(spec.dtype, copy=False).astype(working_dtype(spec), copy=False)
-    scales, zero_points = broadcast_quantization(spec)
     least, most = spec.datatype.limits
     if real.dtype.kind in "iub" and not spec.quantization:
-        return np.clip(real.astype(np.int64), least, most).astype(working_dtype(spec), copy=False)
+        whole = np.minimum(np.maximum(real.astype(np.int64), least), most)  # quicker than clip
+        return np.asarray(whole, working_dtype(spec))
+    scales, zero_points = broadcast_quantization(spec)
     exact = np.float32 if working_dtype(spec) == real.dtype == np.float32 else np.float64
     centred = np.rint(np.divide(real, scales, dtype=exact))
     # fmax and fmin turn NaN into a limit, where clip would let it through.

@@ -7,6 +7,7 @@ from vx._npu.chips import Target
 from vx._npu.jobs import Job
 from vx.sim._arithmetic.requantize import scale_of, shader_round
 from vx.sim._registry import Compute, exact_kernel
+from vx.sim._values import to_real
 
 
 def _without_nan(real: Array) -> Array:
@@ -23,5 +24,4 @@ def quantize(job: Job, target: Target) -> Compute:
 
 @exact_kernel("dequantize")
 def dequantize(job: Job, target: Target) -> Compute:
-    scale = scale_of(job.op.input(0).spec)
-    return lambda x: x * scale
+    return lambda x: to_real(x, job.op.input(0).spec)
