@@ -16,7 +16,7 @@ import numpy as np
 
 from vx._core.errors import UnsupportedError
 from vx._core.program import Node, Value
-from vx._core.spec import is_per_channel, same_encoding
+from vx._core.spec import TensorSpec, is_per_channel, same_encoding
 from vx._core.types import Array, DataType
 from vx._npu.arithmetic import arithmetic_names
 from vx._npu.chips import Target
@@ -96,8 +96,8 @@ def _plan_reference(node: Node) -> Compute:
         )
     entry = _reference_kernels[node.kind]
     keywords = _keywords(entry.function, node)
-    if _is_all_float32(node):
-        return _in_float32(entry.function, keywords, node.output.spec.array_shape)
+    if _needs_no_conversion(node, entry.moves_data):
+        return _as_it_is(entry.function, keywords, node.output.spec)
     unscaled = _unscaled_values(node) if entry.moves_data else set()
 
     def compute(*centred: Array | None) -> list[Array | None]:
@@ -117,17 +117,23 @@ def _plan_reference(node: Node) -> Compute:
     return compute
 
 
-def _is_all_float32(node: Node) -> bool:
-    """Whether no conversion is needed, which saves time in a model of many small ops."""
-    datatypes = {value.spec.datatype for value in (*node.inputs, *node.outputs) if value}
-    return len(node.outputs) == 1 and datatypes == {DataType.FLOAT32}
+def _needs_no_conversion(node: Node, moves_data: bool) -> bool:
+    """Floats, and plain integers that only move. That saves time in a model of many small ops."""
+    specs = [value.spec for value in (*node.inputs, *node.outputs) if value]
+    if len(node.outputs) > 1 or any(
+        x.quantization or x.datatype != specs[0].datatype for x in specs
+    ):
+        return False
+    return specs[0].datatype in (DataType.FLOAT32, *[DataType.INT32] * moves_data)
 
 
-def _in_float32(function: Callable[..., Any], keywords: dict[str, Any], shape: Sizes) -> Compute:
+def _as_it_is(function: Callable[..., Any], keywords: dict[str, Any], y: TensorSpec) -> Compute:
+    dtype, shape = working_dtype(y), y.array_shape
+
     def compute(*centred: Array | None) -> Array:
         result = function(*centred, **keywords)
         (result,) = result if isinstance(result, tuple | list) else (result,)
-        return np.asarray(result, np.float32).reshape(shape)
+        return np.asarray(result, dtype).reshape(shape)
 
     return compute
 

@@ -15,7 +15,7 @@ from vx.sim._engine.lowering import Lowering, lowers
 from vx.sim._engine.steps import pieces
 from vx.sim._engine.views import BYTE, FLOAT, INDEX, View, element_of, need
 
-_VALUES_IN_A_TASK = 1 << 14
+_VALUES_IN_A_TASK = 1 << 12
 _LONGEST_LINE = (1 << 23) - 1  # that fits a key of reduce.h
 
 
@@ -80,5 +80,6 @@ def _reduce(
     fields |= {"x": lowering.dense(x, order), "y": y, "count": count, "length": length}
     fields |= {"x_element": x.dtype.itemsize, "y_element": y.dtype.itemsize}
     fields |= {"function": getattr(lowering.c, function), "chunk": chunk}
-    lowering.add("reduce", fields, pieces(count, chunk), 4 * length * ("table" in fields))
+    scratch_bytes = FLOAT.itemsize * (length + 4) * chunk if "table" in fields else 0
+    lowering.add("reduce", fields, pieces(count, chunk), scratch_bytes)
     return y

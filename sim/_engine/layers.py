@@ -11,7 +11,6 @@ from vx._npu.predicates import centred_limits, unsigned_zero_point
 from vx._npu.schedule import job_alone
 from vx.sim._arithmetic.conv import offset_bias
 from vx.sim._engine.epilogues import (
-    EXACT_IN_FLOAT32,
     float_epilogue,
     integer_epilogue,
     long_epilogue,
@@ -23,8 +22,8 @@ from vx.sim._kernels.conv import as_groups, as_phases
 from vx.sim._values import subtract_zero_point
 from vx.sim._windows import Geometry
 
-_MOST_INT16_TAPS = {False: 1 << 14, True: 255}
-"""For which a plane's sums fit 32 bits: in a dense layer, and in a depthwise one."""
+_MOST_INT16_TAPS = {False: 1 << 15, True: 255}
+"""For which the upper part of a sum fits 32 bits: in a dense layer, and in a depthwise one."""
 
 
 @lowers(*ANCHORS)
@@ -117,9 +116,7 @@ def _convolution(lowering: Lowering, job: Job, x: View) -> View:
     elif x.dtype == SHORT:
         need(kernels[0].size <= _MOST_INT16_TAPS[bool(multiplier)])
         need(arithmetic_of(job) != "int16_convolution_in_a_shader")
-        # The dense kernel counts from int16's least.
-        idle = kernels.sum((1, 2, 3), np.int64) * (0 if multiplier else 1 << 15)
-        zero_point, out = 0, long_epilogue(lowering, job, bias.astype(np.float64) - idle)
+        zero_point, out = 0, long_epilogue(lowering, job, bias, 1 << (8 if multiplier else 16))
     else:
         need(job.requantization and int(kernels.max()) - int(kernels.min()) <= 255)
         kernels, zero_point = (
@@ -127,9 +124,7 @@ def _convolution(lowering: Lowering, job: Job, x: View) -> View:
             unsigned_zero_point(op.input(0).spec),
         )
         peaks = _peaks(kernels, centred_limits(op.input(0).spec))
-        need(not multiplier or peaks.max() <= EXACT_IN_FLOAT32)
-        # A dense layer multiplies the bytes as they are. A depthwise one centres them first.
-        idle = kernels.sum((1, 2, 3), np.int64) * (0 if multiplier else zero_point)
+        idle = kernels.sum((1, 2, 3), np.int64) * zero_point  # the bytes are not centred
         out = integer_epilogue(lowering, job, bias, peaks, idle)
     windows = windows_of(x, geometry, zero_point)
     if multiplier:

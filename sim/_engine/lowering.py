@@ -11,10 +11,11 @@ from vx._npu.chips import Target
 from vx._npu.jobs import Job
 from vx.sim._engine.library import Library
 from vx.sim._engine.steps import Step, pieces
-from vx.sim._engine.views import CHANNEL_LAST, FLOAT, View, merge_axes, need
+from vx.sim._engine.views import CHANNEL_LAST, View, merge_axes, need
 
 _CHUNK = 1 << 14  # elements in a task of an elementwise step
 _SHORT_LOOP = 8
+_MOST_REPEATED = 1 << 20  # elements to which a constant may grow, so that a short loop goes
 _MOST_SCRATCH_BYTES = 64 << 20
 
 
@@ -74,13 +75,17 @@ class Lowering:
         views = [each.broadcast(y.shape).transpose(inward) for each in (y, a, b or a)]
         loops = merge_axes(views[0].shape, [view.strides for view in views])
         if loops[0][0] < _SHORT_LOOP and len(loops) > 1 and loops[1][0] > loops[0][0]:
+            if b and b.buffer.memory is not None and b.size < y.size <= _MOST_REPEATED:
+                repeated = View.of(views[2].array.T).transpose(np.argsort(y.order).tolist())
+                return self.map(function, y, a, repeated, **fields)
             loops[:2] = loops[1::-1]
         need(len(loops) <= self.c.RANK)
         sizes, strides = zip(*loops, strict=True)
         for name, view, own in zip("yab", views, zip(*strides, strict=True), strict=True):
             layout = {"data": view, "stride": own, "element": view.dtype.itemsize}
             fields[name] = fields.get(name, {}) | layout
-        fields.setdefault("least", 0 if y.dtype == FLOAT else np.iinfo(y.dtype).min)
+        if y.dtype.kind != "f":
+            fields = {"least": np.iinfo(y.dtype).min, "most": np.iinfo(y.dtype).max} | fields
         fields |= {"function": getattr(self.c, function), "rank": len(loops), "size": sizes}
         self.add("map", {**fields, "count": y.size, "chunk": _CHUNK}, pieces(y.size, _CHUNK))
         return y

@@ -63,7 +63,6 @@ def average(lowering: Lowering, job: Job) -> View:
         gain, offset = mean_scaling(op)
         out = epilogue(lowering, "SHADER", len(zeros), multiplier=gain, offset=offset)
         return slide(lowering, windows_of(x, window, 0), weight, out)
-    out = integer_epilogue(lowering, job, zeros, zeros + peak, zeros)
-    return slide(
-        lowering, windows_of(x, window, unsigned_zero_point(op.input(0).spec)), weight, out
-    )
+    zero_point = unsigned_zero_point(op.input(0).spec)
+    out = integer_epilogue(lowering, job, zeros, zeros + peak, zeros + peak // 255 * zero_point)
+    return slide(lowering, windows_of(x, window, zero_point), weight, out)

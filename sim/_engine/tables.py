@@ -12,7 +12,7 @@ from vx._npu.kinds import CURVES, SAMPLED_CURVES, SLOPED, SUMS, Kind
 from vx._npu.predicates import centred_limits
 from vx.sim._engine.lowering import Lowering, lowers
 from vx.sim._engine.transfers import centred_to_elements
-from vx.sim._engine.views import BYTE, FLOAT, View, element_of, need
+from vx.sim._engine.views import BYTE, FLOAT, SHORT, View, element_of, need
 from vx.sim._registry import plan_job
 from vx.sim._values import add_zero_point, subtract_zero_point
 
@@ -31,6 +31,12 @@ def look_up(lowering: Lowering, job: Job) -> View:
     table, views = table_of(job, lowering.target), [lowering.view(x) for x in varying]
     if dtype == BYTE and np.array_equal(table, np.arange(256)):
         return views[0]
+    if dtype == SHORT == views[0].dtype:  # such a table is too large for the first cache
+        gain = np.float32(varying[0].spec.scale / job.op.output.spec.scale)
+        line = np.rint(_range(varying[0]) * gain)
+        if np.array_equal(table, line.clip(table[0], table[-1])):
+            limits = {"least": table[0], "most": table[-1]}
+            return lowering.compute("AFFINE", dtype, views[0], a={"gain": gain}, **limits)
     function = "LOOK_UP_PAIR" if len(views) == 2 else "LOOK_UP"
     return lowering.compute(function, dtype, *views, table=View.of(table))
 

@@ -124,7 +124,9 @@ def resize(d):
 def pointwise(d):
     x = d.pick(ops.HardSwish(), ops.Sigmoid(), ops.Abs())(d.image(), out=d.range(0.021))
     shape = d.pick(x.shape, (1, 1, x.shape[2], 1), (x.shape[0],), (1,))
-    other = add_input(d.graph, shape, d.datatype, d.range(0.02))
+    spec = vx.TensorSpec(d.datatype, shape, d.pick("input", "constant"), d.range(0.02))
+    is_constant = spec.attr is vx.TensorAttribute.CONSTANT
+    other = d.graph.create_tensor(spec, random_stored(d.rng, spec) if is_constant else None)
     op = d.pick(ops.Add(), ops.Sub(), ops.Multiply(), ops.Div(), ops.Minimum())
     return op(*d.pick((x, other), (other, x)), out=d.range(0.04))
 
@@ -146,15 +148,17 @@ def int16_layers(d):
     shape = (*ksize, channels, 1) if multiplier else (*ksize, x.shape[2], channels)
     kernel = d.kernel(shape, 2 if multiplier else 3)
     if x.datatype is vx.DataType.INT16:
-        spec = vx.TensorSpec("int16", shape, "constant", vx.Quantization.fixed_point(19))
-        kernel = d.graph.create_tensor(spec, random_stored(d.rng, spec))
+        spare = d.pick(0, 0, 3, 9, -4)  # small weights carry less often
+        spec = vx.TensorSpec("int16", shape, "constant", vx.Quantization.fixed_point(19 - spare))
+        kernel = d.graph.create_tensor(spec, random_stored(d.rng, spec) >> max(spare, 0))
     op = ops.Conv2d(multiplier=multiplier, **d.pick({}, d.window()))
     y = op(x, kernel, d.bias(channels), out=d.encoding())
     return d.pick(y, ops.Relu()(y))
 
 
 def int16_pointwise(d):
-    x = d.pick(ops.Swish(), ops.Gelu(), ops.DataConvert())(d.either(d.image()), out=d.encoding())
+    curve = d.pick(ops.Swish(), ops.Gelu(), ops.DataConvert(), ops.Relu6())
+    x = curve(d.either(d.image()), out=d.encoding(scale=d.pick(1, 1, 4, 0.25)))
     shape = d.pick(x.shape, (1, 1, x.shape[2], 1), (1,))
     other = add_input(d.graph, shape, x.datatype, x.quantization)
     y = d.pick(ops.Add(), ops.Sub(), ops.Multiply())(x, other, out=d.encoding())

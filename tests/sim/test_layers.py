@@ -27,6 +27,42 @@ def test_the_same_results_as_numpy(build, first):
         graphs.check(build, seed, SETS)
 
 
+@pytest.mark.parametrize("fine", ["gains", "offsets"])
+def test_sums_that_float32_would_round_onto_a_tie(fine, monkeypatch):
+    """Thousands of sums, in channels whose float16 constants have very small last places."""
+    rng, channels = np.random.default_rng(0), 1024
+    scales = rng.uniform(*((2e-6, 1e-5) if fine == "gains" else (0.004, 0.008)), channels)
+    offsets = rng.uniform(0.49, 0.5, channels) if fine == "gains" else np.zeros(channels)
+    weights = np.tile(np.int8([127, 1]), (channels, 1)).reshape(channels, 2, 1, 1)
+    results = []
+    for numpy_only in "01":
+        monkeypatch.setenv("VX_SIM_NUMPY_ONLY", numpy_only)
+        graph, quant = vx.Context("sim", "imx8mp").create_graph(), vx.Quantization.asymmetric
+        x = add_input(graph, (64, 128, 2, 1), "int8", quant(1, 0))
+        per_channel = vx.Quantization.per_channel(3, scales)
+        kernel = graph.create_tensor(
+            vx.TensorSpec("int8", (1, 1, 2, channels), "constant", per_channel), weights
+        )
+        bias = np.int32((offsets - 3) / scales)
+        graph.mark_output(ops.Conv2d()(x, kernel, bias, out=quant(1, -125)))
+        results += graph(np.int8(np.indices((128, 64)))[None])
+    np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("through_float", [False, True])
+@pytest.mark.parametrize("numpy_only", ["0", "1"])
+def test_an_integer_zero_has_no_sign(through_float, numpy_only, monkeypatch):
+    monkeypatch.setenv("VX_SIM_NUMPY_ONLY", numpy_only)
+    graph, quant = vx.Context("sim", "imx8mp").create_graph(), vx.Quantization.asymmetric(1, 128)
+    a, x = (add_input(graph, (2,), "uint8", quant) for _ in range(2))
+    zero = ops.Elu()(x, out=vx.Quantization.asymmetric(4, 128))  # which rounds up to zero
+    if through_float:
+        a, zero = (ops.DataConvert()(each, out=vx.TensorSpec("float32")) for each in (a, zero))
+    graph.mark_output(ops.Div()(a, zero, out=None if through_float else quant))
+    (y,) = graph(np.uint8([129, 127]), np.uint8([120, 120]))
+    assert y.tolist() == ([np.inf, -np.inf] if through_float else [255, 0])
+
+
 def network(datatype, threads=1):
     rng = np.random.default_rng(0)
     quant = vx.Quantization.asymmetric(0.01, 128) if datatype == "uint8" else None

@@ -5,9 +5,7 @@
 enum { GROUP = 2 };
 #include "avx2.h"
 
-INLINE vint dot(vint sums, vint x, vint weights) {
-    return sums + (vint)_mm256_madd_epi16((__m256i)x, (__m256i)weights);
-}
+INLINE vint dot(vint sums, vint x, vint weights) { return dot_pairs(sums, x, weights); }
 
 #include "kernels.h"
 INSTRUCTION_SET(avx2);

@@ -7,7 +7,10 @@ enum { LANES = 8, TILE = 6, LEAST_WEIGHT = -128, FUSES = 1 };
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vfloat larger(vfloat limit, vfloat x) { return _mm256_max_ps(limit, x); }
 INLINE vfloat smaller(vfloat limit, vfloat x) { return _mm256_min_ps(limit, x); }
-INLINE int any_negative(vint x) { return _mm256_movemask_ps((__m256)x); }
+
+INLINE vint dot_pairs(vint sums, vint x, vint weights) {
+    return sums + (vint)_mm256_madd_epi16((__m256i)x, (__m256i)weights);
+}
 
 INLINE vint widen(const char *bytes) {
     return (vint)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
@@ -15,6 +18,14 @@ INLINE vint widen(const char *bytes) {
 
 INLINE vint widen_pairs(const char *bytes) {
     return (vint)_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)bytes));
+}
+
+INLINE vint widen_shorts(const char *shorts) {
+    return (vint)_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)shorts));
+}
+
+INLINE vint narrow_to_shorts(vint low, vint high) {
+    return (vint)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)low, (__m256i)high), 0xD8);
 }
 
 INLINE vint join(vbytes low, vbytes high) {

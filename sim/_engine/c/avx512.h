@@ -8,10 +8,13 @@ INLINE vint dot(vint sums, vint x, vint weights) {
     return (vint)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)x, (__m512i)weights);
 }
 
+INLINE vint dot_pairs(vint sums, vint x, vint weights) {
+    return (vint)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)x, (__m512i)weights);
+}
+
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vfloat larger(vfloat limit, vfloat x) { return _mm512_max_ps(limit, x); }
 INLINE vfloat smaller(vfloat limit, vfloat x) { return _mm512_min_ps(limit, x); }
-INLINE int any_negative(vint x) { return _mm512_test_epi32_mask((__m512i)x, (__m512i)splat(INT32_MIN)); }
 
 INLINE vint widen(const char *bytes) {
     return (vint)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)bytes));
@@ -19,6 +22,15 @@ INLINE vint widen(const char *bytes) {
 
 INLINE vint widen_pairs(const char *bytes) {
     return (vint)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)bytes));
+}
+
+INLINE vint widen_shorts(const char *shorts) {
+    return (vint)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)shorts));
+}
+
+INLINE vint narrow_to_shorts(vint low, vint high) {
+    __m512i order = (__m512i)(vint){0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return (vint)_mm512_permutexvar_epi32(order, _mm512_packs_epi32((__m512i)low, (__m512i)high));
 }
 
 INLINE vint join(vbytes low, vbytes high) {

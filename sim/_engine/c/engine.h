@@ -23,13 +23,12 @@ typedef struct {
 enum { CORE, SHADER, STREAM, HALF, REAL, SLOPES, ADDER, STREAM_ADDER };
 typedef struct {
     int kind;
-    int is_narrow; /* whether float32 is enough */
-    char *y;       /* pixels, one after another */
+    const uint8_t *needs_double; /* for each panel: whether float32 would round */
+    char *y;                     /* pixels, one after another */
     int element;
     ptrdiff_t channels;
     const int32_t *bias; /* these have a value for each channel, in whole panels */
     const float *multiplier, *offset;
-    const double *long_bias; /* for the sums of int16, which pass 32 bits */
     float least, most, zero_point;
     double to_half;
     double low, high; /* the range that the layer alone would have had */
@@ -39,30 +38,31 @@ typedef struct {
     int relu_first;
 } epilogue;
 
-/* Weights of 8 bits, or floats. Those of int16 are two planes: the low bytes, and the high. */
-typedef struct {
-    const int32_t *words; /* [matrix][panel][depth][channel] */
-    int shift;            /* what was taken off each weight to fit it in 8 bits */
-} plane;
-
 /* A task is BLOCK pixels by `span` channels. Each matrix of weights serves `pixels` of them. */
 typedef struct {
     windows x;
     epilogue out;
-    plane weights[2];
+    const int32_t *weights; /* [matrix][panel][depth][channel] */
+    const int32_t *offsets; /* [depth]: of each word of a window, in the scratch */
+    const uint8_t *carries; /* [panel][depth]: whether the sums of int16 must make room first */
     ptrdiff_t depth, span, pixels;
-    int is_direct;  /* whether the pixels are evenly spaced rows as they lie */
-    int is_unfused; /* whether a product of floats is rounded before it is added */
+    ptrdiff_t line;     /* the scratch's bytes for each row of the kernel */
+    ptrdiff_t adjacent; /* so many of a window's values lie together, and fill whole words */
+    int shift;          /* what was taken off each weight to fit it in 8 bits */
+    int is_unfused;     /* whether a product of floats is rounded before it is added */
 } convolution;
 
 /* A depthwise convolution or a pool. A task is `band` rows by `span` channels. */
 typedef struct {
     windows x;
     epilogue out;
-    const int32_t *weights[2]; /* [panel][tap][channel]: floats, or for int16 two planes */
-    ptrdiff_t panel_stride, tap_stride, band, span;
-    ptrdiff_t ring, width; /* the rows, a power of two, and the pixels that the scratch holds */
-    float padding;
+    const int32_t *weights[2]; /* [panel][row][word][channel]; for int16, two planes */
+    const char *padding;       /* a panel of the input's elements */
+    axis words;                /* the window across a row of the scratch */
+    ptrdiff_t step;            /* the pixels from one word there to the next */
+    ptrdiff_t ring, width;     /* the rows, a power of two, and the words of each */
+    ptrdiff_t band, span;
+    int is_uniform;            /* whether one row of weights serves all rows and panels */
     int is_maximum;
 } sliding;
 
@@ -84,7 +84,7 @@ typedef struct {
     ptrdiff_t size[RANK], count, chunk;
     strided y, a, b;
     const void *table;
-    float bias, offset, least;
+    float bias, offset, least, most;
 } mapping;
 
 /* A task is `band` rows of the output. `x` gives the input, and the output's size. */

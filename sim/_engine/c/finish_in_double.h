@@ -109,11 +109,12 @@ static __attribute__((noinline)) TARGET void finish_wide(const epilogue *job, co
     }
 }
 
-/* The sums of int16 come in `places` runs of RUN panels, each worth 256 times the one before. */
+/* The sums of int16 come in two runs of RUN panels. The second, and the bias, count in units of
+   `place`. The offset has the rest of the bias. */
 enum { RUN = BLOCK + 4 };
 
-INLINE void finish_long(int places, const epilogue *job, const panel *sums, ptrdiff_t pixel,
-                        ptrdiff_t pixels, ptrdiff_t channel) {
+static TARGET void finish_long_wide(int place, const epilogue *job, const panel *sums, ptrdiff_t pixel,
+                                    ptrdiff_t pixels, ptrdiff_t channel) {
     const epilogue e = *job;
     for (ptrdiff_t i = 0; i < pixels; i++) {
         panel stored;
@@ -121,9 +122,8 @@ INLINE void finish_long(int places, const epilogue *job, const panel *sums, ptrd
             vbytes halves[2];
             UNROLLED for (int h = 0; h < 2; h++) {
                 const ptrdiff_t c = channel + v * LANES + h * DOUBLES;
-                vdouble sum = (vdouble)load(e.long_bias + c);
-                UNROLLED for (int p = 0; p < places; p++)
-                    sum += DOUBLED(((few_ints *)&sums[p * RUN + i][v])[h]) * (1 << 8 * p);
+                vdouble sum = DOUBLED(((few_ints *)&sums[RUN + i][v])[h] + *(few_ints *)(e.bias + c)) * place +
+                              DOUBLED(((few_ints *)&sums[i][v])[h]) + DOUBLED(*(few_floats *)(e.offset + c));
                 const few_floats gain = *(few_floats *)(e.multiplier + c);
                 sum = e.kind == CORE ? sum * DOUBLED(gain)
                                      : DOUBLED(__builtin_convertvector(sum, few_floats) * gain);

@@ -14,9 +14,9 @@ INLINE vfloat short_product(vfloat a, vfloat b) {
 }
 
 /* Integers come without their zero points, and leave with theirs. */
-INLINE vfloat calculate(int function, const mapping *m, vfloat a, vfloat b) {
+INLINE vfloat calculate(int function, int out, const mapping *m, vfloat a, vfloat b) {
     switch (function) {
-    case AFFINE: return m->y.element == FLOAT ? a * m->a.gain : a * m->a.gain + m->offset;
+    case AFFINE: return out == FLOAT ? a * m->a.gain : a * m->a.gain + m->offset;
     case SHADER_SUM: return a * m->a.gain + m->offset + b * m->b.gain;
     case CORE_SUM:
         a = a * m->a.gain + b * m->b.gain + m->bias;
@@ -49,97 +49,104 @@ static TARGET void copy_apart(int element, ptrdiff_t count, char *y, ptrdiff_t y
     else copy_each(FLOAT, count, y, y_stride, x, x_stride);
 }
 
-INLINE void read_panel(const strided *from, const char *x, ptrdiff_t count, vfloat *values) {
-    const int element = from->element;
+/* `rows` rows of `count` elements. */
+typedef struct {
+    ptrdiff_t count, rows;
+    char *y;
+    const char *a, *b;
+} tile;
+
+#define EACH_ROW(m, t) \
+    for (; t.rows--; t.y += m->y.stride[1], t.a += m->a.stride[1], t.b += m->b.stride[1])
+
+/* An `element` of 0 stands for any, with any stride. */
+INLINE void read_panel(int element, const strided *from, const char *x, ptrdiff_t i, ptrdiff_t count,
+                       vfloat *values) {
+    const ptrdiff_t size = element ? element : from->element, stride = element ? element : from->stride[0];
     panel gathered;
-    if (!from->stride[0]) {
-        values[0] = values[1] = splat_float(load_floats(element, x)[0] - from->zero_point);
+    x += i * stride;
+    if (!stride) {
+        values[0] = values[1] = splat_float(load_floats(size, x)[0] - from->zero_point);
         return;
     }
-    if (from->stride[0] != element) {
+    if (stride != size) {
         gathered[0] = gathered[1] = splat(0);
-        copy_apart(element, count, (char *)gathered, element, x, from->stride[0]);
+        copy_apart(size, count, (char *)gathered, size, x, stride);
         x = (const char *)gathered;
     }
-    UNROLLED for (int v = 0; v < 2; v++)
-        values[v] = load_floats(element, x + v * LANES * element) - from->zero_point;
+    UNROLLED for (int v = 0; v < 2; v++) values[v] = load_floats(size, x + v * LANES * size) - from->zero_point;
 }
 
-INLINE void calculate_row(int function, const mapping *m, ptrdiff_t count, char *y, const char *a,
-                          const char *b) {
-    const int element = m->y.element, is_apart = m->y.stride[0] != element;
-    for (ptrdiff_t i = 0; i < count; i += PANEL) {
-        const ptrdiff_t some = lesser(PANEL, count - i);
+INLINE void calculate_tile(int function, int in, int out, const mapping *m, tile t) {
+    const ptrdiff_t size = out ? out : function >= ADD ? FLOAT : m->y.element;
+    const ptrdiff_t stride = out ? out : m->y.stride[0];
+    EACH_ROW(m, t) for (ptrdiff_t i = 0; i < t.count; i += PANEL) {
+        const ptrdiff_t some = lesser(PANEL, t.count - i);
         vfloat first[2], second[2] = {0};
         panel results, packed;
-        read_panel(&m->a, a + i * m->a.stride[0], some, first);
-        if (function > AFFINE && function <= PRELU) read_panel(&m->b, b + i * m->b.stride[0], some, second);
+        read_panel(in, &m->a, t.a, i, some, first);
+        if (function > AFFINE && function <= PRELU) read_panel(in, &m->b, t.b, i, some, second);
         UNROLLED for (int v = 0; v < 2; v++) {
-            const vfloat real = calculate(function, m, first[v], second[v]);
-            results[v] = function >= ADD || element == FLOAT ? (vint)real : round_to_integers(real, m->least);
+            const vfloat real = calculate(function, size, m, first[v], second[v]);
+            results[v] = size == FLOAT ? (vint)real : round_to_integers(real, m->least, m->most);
         }
-        store_panel(function >= ADD ? FLOAT : element, is_apart ? (char *)packed : y + i * element, results, some);
-        if (is_apart) copy_apart(element, some, y + i * m->y.stride[0], m->y.stride[0], (char *)packed, element);
+        store_panel(size, stride != size ? (char *)packed : t.y + i * size, results, some);
+        if (stride != size) copy_apart(size, some, t.y + i * stride, stride, (char *)packed, size);
     }
 }
 
-INLINE void look_up_each(int function, int in, int out, const mapping *m, ptrdiff_t count, char *y,
-                         const char *a, const char *b) {
-    for (; count--; y += m->y.stride[0], a += m->a.stride[0], b += m->b.stride[0]) {
+INLINE void look_up_each(int function, int in, int out, const mapping *m, tile t) {
+    EACH_ROW(m, t) _Pragma("GCC unroll 4") for (ptrdiff_t i = 0; i < t.count; i++) {
+        const char *a = t.a + i * m->a.stride[0];
         ptrdiff_t index = in == SHORT ? *(const int16_t *)a - INT16_MIN : (uint8_t)*a;
-        if (function == LOOK_UP_PAIR) index |= (uint8_t)*b << 8;
-        memcpy(y, (const char *)m->table + index * out, out);
+        if (function == LOOK_UP_PAIR) index |= (uint8_t)t.b[i * m->b.stride[0]] << 8;
+        memcpy(t.y + i * m->y.stride[0], (const char *)m->table + index * out, out);
     }
 }
 
-INLINE void map_row(int function, const mapping *m, ptrdiff_t count, char *y, const char *a,
-                    const char *b) {
+INLINE void map_tile(int function, const mapping *m, tile t) {
     const int in = m->a.element, out = m->y.element;
-    const int is_dense = m->y.stride[0] == out && m->a.stride[0] == in;
-    if (function >= AFFINE)
-        calculate_row(function, m, count, y, a, b);
-    else if (is_dense && (function == COPY || (function == LOOK_UP && in == BYTE && out == BYTE)))
-        for (ptrdiff_t i = 0; i < count * out; i += sizeof(vint)) {
-            const vint bytes = function == COPY ? load(a + i) : look_up(m->table, load(a + i));
-            store(y + i, bytes, lesser(sizeof bytes, count * out - i));
+    const int is_dense = m->y.stride[0] == out && m->a.stride[0] == in && m->b.stride[0] == in &&
+                         m->b.element == in;
+    if (function >= AFFINE) {
+#define CASE(is_usual, from, to) \
+    if ((is_usual) && is_dense && in == from && out == to) return calculate_tile(function, from, to, m, t)
+        CASE(function < SHORT_PRODUCT, BYTE, BYTE); CASE(function < ADD, SHORT, SHORT);
+        CASE(function == AFFINE, BYTE, FLOAT); CASE(function == AFFINE, FLOAT, BYTE);
+#undef CASE
+        calculate_tile(function, 0, 0, m, t);
+    } else if (is_dense && (function == COPY || (function == LOOK_UP && in == BYTE && out == BYTE)))
+        EACH_ROW(m, t) for (ptrdiff_t i = 0; i < t.count * out; i += sizeof(vint)) {
+            const vint bytes = function == COPY ? load(t.a + i) : look_up(m->table, load(t.a + i));
+            store(t.y + i, bytes, lesser(sizeof bytes, t.count * out - i));
         }
     else if (function == COPY)
-        copy_apart(out, count, y, m->y.stride[0], a, m->a.stride[0]);
+        EACH_ROW(m, t) copy_apart(out, t.count, t.y, m->y.stride[0], t.a, m->a.stride[0]);
 #define CASE(from, to) \
-    else if (in == from && out == to) look_up_each(function, from, to, m, count, y, a, b)
+    else if (in == from && out == to && (from == BYTE || function == LOOK_UP)) look_up_each(function, from, to, m, t)
     CASE(BYTE, BYTE); CASE(BYTE, SHORT); CASE(BYTE, FLOAT);
     CASE(SHORT, BYTE); CASE(SHORT, SHORT); CASE(SHORT, FLOAT);
 #undef CASE
 }
 
-INLINE void map_chunk(int function, const mapping *m, ptrdiff_t start) {
-    ptrdiff_t index[RANK], y = 0, a = 0, b = 0, rest = start;
-    for (int d = 0; d < m->rank; rest /= m->size[d++]) {
-        index[d] = rest % m->size[d];
-        y += index[d] * m->y.stride[d], a += index[d] * m->a.stride[d];
-        b += index[d] * m->b.stride[d];
-    }
-    for (ptrdiff_t left = lesser(m->chunk, m->count - start); left;) {
-        ptrdiff_t move = lesser(left, m->size[0] - index[0]);
-        map_row(function, m, move, m->y.data + y, m->a.data + a, m->b.data + b);
-        left -= move;
-        for (int d = 0, carries = 1; carries && d < m->rank; d++, move = 1) {
-            carries = index[d] + move == m->size[d];
-            move = carries ? -index[d] : move;
-            index[d] += move;
-            y += move * m->y.stride[d], a += move * m->a.stride[d], b += move * m->b.stride[d];
-        }
-    }
-}
-
 static TARGET void map(const void *job, ptrdiff_t task, char *scratch) {
     const mapping copy = *(const mapping *)job, *m = &copy; /* which no store can change */
-#define CASE(function) case function: map_chunk(function, m, task * m->chunk); break
-    switch (m->function) {
-        CASE(COPY); CASE(LOOK_UP); CASE(LOOK_UP_PAIR);
-        CASE(AFFINE); CASE(SHADER_SUM); CASE(CORE_SUM); CASE(PRODUCT); CASE(SHORT_PRODUCT);
-        CASE(ADD); CASE(SUBTRACT); CASE(MULTIPLY); CASE(DIVIDE); CASE(MINIMUM);
-        CASE(MAXIMUM); CASE(PRELU); CASE(SQUARE_ROOT); CASE(SIGMOID); CASE(TANH); CASE(ERF);
-    }
+    const ptrdiff_t end = lesser((task + 1) * m->chunk, m->count);
+    for (ptrdiff_t at = task * m->chunk; at < end;) {
+        tile t = {lesser(end - at, m->size[0] - at % m->size[0]), 1, m->y.data, m->a.data, m->b.data};
+        for (ptrdiff_t d = 0, rest = at; d < m->rank; rest /= m->size[d++]) {
+            const ptrdiff_t index = rest % m->size[d];
+            t.y += index * m->y.stride[d], t.a += index * m->a.stride[d], t.b += index * m->b.stride[d];
+            if (d == 1 && t.count == m->size[0]) t.rows = lesser((end - at) / t.count, m->size[1] - index);
+        }
+        at += t.count * t.rows;
+#define CASE(function) case function: map_tile(function, m, t); break
+        switch (m->function) {
+            CASE(COPY); CASE(LOOK_UP); CASE(LOOK_UP_PAIR);
+            CASE(AFFINE); CASE(SHADER_SUM); CASE(CORE_SUM); CASE(PRODUCT); CASE(SHORT_PRODUCT);
+            CASE(ADD); CASE(SUBTRACT); CASE(MULTIPLY); CASE(DIVIDE); CASE(MINIMUM);
+            CASE(MAXIMUM); CASE(PRELU); CASE(SQUARE_ROOT); CASE(SIGMOID); CASE(TANH); CASE(ERF);
+        }
 #undef CASE
+    }
 }

@@ -5,10 +5,7 @@
 enum { GROUP = 2 };
 #include "neon.h"
 
-INLINE vint dot(vint sums, vint x, vint weights) {
-    const int16x8_t a = (int16x8_t)x, b = (int16x8_t)weights;
-    return sums + vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
-}
+INLINE vint dot(vint sums, vint x, vint weights) { return dot_pairs(sums, x, weights); }
 
 #include "kernels.h"
 INSTRUCTION_SET(neon);

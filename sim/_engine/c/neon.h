@@ -7,11 +7,21 @@ enum { LANES = 4, TILE = 8, LEAST_WEIGHT = 0, FUSES = 1 };
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 INLINE vfloat larger(vfloat limit, vfloat x) { return vmaxq_f32(limit, x); }
 INLINE vfloat smaller(vfloat limit, vfloat x) { return vminq_f32(limit, x); }
-INLINE int any_negative(vint x) { return vminvq_s32(x) < 0; }
 INLINE vint widen_pairs(const char *bytes) { return (vint)vmovl_u8(vld1_u8((const uint8_t *)bytes)); }
+
+INLINE vint dot_pairs(vint sums, vint x, vint weights) {
+    const int16x8_t a = (int16x8_t)x, b = (int16x8_t)weights;
+    return sums + vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+}
 
 INLINE vint widen(const char *bytes) {
     return (vint)vmovl_u16(vget_low_u16((uint16x8_t)widen_pairs(bytes)));
+}
+
+INLINE vint widen_shorts(const char *shorts) { return vmovl_s16(vld1_s16((const int16_t *)shorts)); }
+
+INLINE vint narrow_to_shorts(vint low, vint high) {
+    return (vint)vcombine_s16(vqmovn_s32(low), vqmovn_s32(high));
 }
 
 INLINE vint join(vbytes low, vbytes high) {
@@ -19,7 +29,7 @@ INLINE vint join(vbytes low, vbytes high) {
 }
 
 INLINE vbytes narrow(vint low, vint high) {
-    return (vbytes)vqmovun_s16(vcombine_s16(vqmovn_s32(low), vqmovn_s32(high)));
+    return (vbytes)vqmovun_s16((int16x8_t)narrow_to_shorts(low, high));
 }
 
 INLINE vint look_up(const uint8_t *table, vint bytes) {

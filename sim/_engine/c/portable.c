@@ -7,14 +7,16 @@ enum { LANES = 4, TILE = 4, GROUP = 2, LEAST_WEIGHT = 0, FUSES = 0 };
 
 typedef int16_t vpairs __attribute__((vector_size(sizeof(vint))));
 
-INLINE vint dot(vint sums, vint x, vint weights) {
-    return sums + (x & 0xFFFF) * ((vint)((vuint)weights << 16) >> 16) + (x >> 16) * (weights >> 16);
+INLINE vint lower_half(vint x) { return (vint)((vuint)x << 16) >> 16; }
+
+INLINE vint dot_pairs(vint sums, vint x, vint weights) {
+    return sums + lower_half(x) * lower_half(weights) + (x >> 16) * (weights >> 16);
 }
 
+INLINE vint dot(vint sums, vint x, vint weights) { return dot_pairs(sums, x, weights); }
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return a * b + c; }
 INLINE vfloat larger(vfloat limit, vfloat x) { return choose(limit > x, limit, x); }
 INLINE vfloat smaller(vfloat limit, vfloat x) { return choose(limit < x, limit, x); }
-INLINE int any_negative(vint x) { return (x[0] | x[1] | x[2] | x[3]) < 0; }
 
 INLINE vint widen(const char *bytes) {
     const uint8_t *b = (const uint8_t *)bytes;
@@ -31,14 +33,20 @@ INLINE vint join(vbytes low, vbytes high) {
     return load((vbytes[]){low, high});
 }
 
-INLINE vbytes narrow(vint low, vint high) {
-    vbytes bytes;
-    for (int i = 0; i < PANEL; i++) {
-        const int32_t x = i < LANES ? low[i] : high[i - LANES];
-        bytes[i] = x < 0 ? 0 : x > UINT8_MAX ? UINT8_MAX : x;
-    }
-    return bytes;
+INLINE vint widen_shorts(const char *shorts) {
+    const int16_t *s = (const int16_t *)shorts;
+    return (vint){s[0], s[1], s[2], s[3]};
 }
+
+#define SATURATED(type, least, most) \
+    type narrowed; \
+    for (int i = 0; i < PANEL; i++) { \
+        const int32_t x = i < LANES ? low[i] : high[i - LANES]; \
+        narrowed[i] = x < least ? least : x > most ? most : x; \
+    }
+
+INLINE vbytes narrow(vint low, vint high) { SATURATED(vbytes, 0, UINT8_MAX) return narrowed; }
+INLINE vint narrow_to_shorts(vint low, vint high) { SATURATED(vpairs, INT16_MIN, INT16_MAX) return (vint)narrowed; }
 
 INLINE vint look_up(const uint8_t *table, vint bytes) {
     for (size_t i = 0; i < sizeof bytes; i++) ((uint8_t *)&bytes)[i] = table[((uint8_t *)&bytes)[i]];

@@ -37,25 +37,37 @@ INLINE void softmax(const float *restrict line, float *restrict y, ptrdiff_t len
     for (i = 0; i < length; i++) y[i] *= share;
 }
 
-/* As sim/_arithmetic/normalization.py defines it. `table` has the power for each step below the peak. */
-INLINE void shader_softmax(int element, const reduction *r, const char *x, char *y, float *powers) {
+/* As sim/_arithmetic/normalization.py defines it. `table` has the power for each step below the peak.
+   All the lines take each stage together, so that short ones need not wait for their own stores. */
+INLINE void shader_softmax(int element, const reduction *r, ptrdiff_t first, ptrdiff_t lines, float *scratch) {
+    const ptrdiff_t length = r->length, pitch = length + 4;
 #define AT(i) (element == BYTE ? ((const uint8_t *)x)[i] : ((const int16_t *)x)[i])
-    int32_t peak = INT16_MIN;
-    for (ptrdiff_t i = 0; i < r->length; i++) peak = AT(i) > peak ? AT(i) : peak;
-    for (ptrdiff_t i = 0; i < r->length; i++) powers[i] = r->table[peak - AT(i)];
-#undef AT
-    memset(powers + r->length, 0, sizeof(panel));
-    float total = 0;
-    for (const float *p = powers; p < powers + r->length; p += r->sums_in_fours ? 4 : 1)
-        total += r->sums_in_fours ? (float)((double)p[0] + p[1] + p[2] + p[3]) : *p;
-    for (ptrdiff_t i = 0; i < r->length; i += PANEL) {
-        panel stored;
-        UNROLLED for (int v = 0; v < 2; v++) {
-            const vfloat share = (vfloat)load(powers + i + v * LANES) * (1 / total);
-            stored[v] = round_to_integers(share * r->gain + r->offset, r->least);
-        }
-        store_panel(r->y_element, y + i * r->y_element, stored, lesser(PANEL, r->length - i));
+    for (ptrdiff_t line = 0; line < lines; line++) {
+        const char *x = r->x + (first + line) * length * element;
+        float *powers = scratch + line * pitch;
+        int32_t peak = INT16_MIN;
+        for (ptrdiff_t i = 0; i < length; i++) peak = AT(i) > peak ? AT(i) : peak;
+        for (ptrdiff_t i = 0; i < length; i++) powers[i] = r->table[peak - AT(i)];
+        memset(powers + length, 0, 4 * sizeof *powers);
     }
+#undef AT
+    for (float *powers = scratch; powers < scratch + lines * pitch; powers += pitch) {
+        float total = 0;
+        for (const float *p = powers; p < powers + length; p += r->sums_in_fours ? 4 : 1)
+            total += r->sums_in_fours ? (float)((double)p[0] + p[1] + p[2] + p[3]) : *p;
+        powers[pitch - 1] = 1 / total;
+    }
+    for (ptrdiff_t line = 0; line < lines; line++)
+        for (ptrdiff_t i = 0; i < length; i += PANEL) {
+            const float *powers = scratch + line * pitch;
+            panel stored;
+            UNROLLED for (int v = 0; v < 2; v++) {
+                const vfloat share = (vfloat)load(powers + i + v * LANES) * powers[pitch - 1];
+                stored[v] = round_to_integers(share * r->gain + r->offset, r->least, INT16_MAX);
+            }
+            char *y = r->y + ((first + line) * length + i) * r->y_element;
+            store_panel(r->y_element, y, stored, lesser(PANEL, length - i));
+        }
 }
 
 /* Sixteen threads of a shader each sum their share. `offset` is the epsilon. */
@@ -80,14 +92,15 @@ INLINE void layer_norm(const reduction *r, const float *restrict x, float *restr
 
 static TARGET void reduce(const void *job, ptrdiff_t task, char *scratch) {
     const reduction r = *(const reduction *)job;
-    for (ptrdiff_t i = task * r.chunk; i < lesser((task + 1) * r.chunk, r.count); i++) {
+    const ptrdiff_t first = task * r.chunk, lines = lesser(r.chunk, r.count - first);
+    if (r.function == SHADER_SOFTMAX && r.x_element == BYTE) shader_softmax(BYTE, &r, first, lines, (float *)scratch);
+    else if (r.function == SHADER_SOFTMAX) shader_softmax(SHORT, &r, first, lines, (float *)scratch);
+    else for (ptrdiff_t i = first; i < first + lines; i++) {
         const void *x = r.x + i * r.length * r.x_element;
         void *y = r.y + i * (r.function < SOFTMAX ? 1 : r.length) * r.y_element;
         if (r.function == ARGMAX) *(int32_t *)y = first_greatest(x, r.length);
         else if (r.function == MEAN) *(float *)y = sum_of(x, r.length) / r.length;
         else if (r.function == SOFTMAX) softmax(x, y, r.length, r.gain);
-        else if (r.function == LAYER_NORM) layer_norm(&r, x, y);
-        else if (r.x_element == BYTE) shader_softmax(BYTE, &r, x, y, (float *)scratch);
-        else shader_softmax(SHORT, &r, x, y, (float *)scratch);
+        else layer_norm(&r, x, y);
     }
 }

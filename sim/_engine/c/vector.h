@@ -5,19 +5,20 @@ typedef int32_t vint __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
 typedef float vfloat __attribute__((vector_size(4 * LANES)));
 typedef uint8_t vbytes __attribute__((vector_size(PANEL)));
-typedef int16_t vshorts __attribute__((vector_size(2 * LANES)));
 typedef vint panel[2];
 
 /* Each instruction set defines these. */
 INLINE vint dot(vint sums, vint x, vint weights); /* adds the GROUP products in each lane */
+INLINE vint dot_pairs(vint sums, vint x, vint weights); /* the two of int16 */
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c);
 INLINE vfloat larger(vfloat limit, vfloat x); /* a NaN in x stays */
 INLINE vfloat smaller(vfloat limit, vfloat x);
 INLINE vint widen(const char *bytes);       /* one for each lane */
 INLINE vint widen_pairs(const char *bytes); /* two for each lane */
-INLINE vbytes narrow(vint low, vint high); /* saturates */
+INLINE vint widen_shorts(const char *shorts);
+INLINE vbytes narrow(vint low, vint high); /* both of these saturate */
+INLINE vint narrow_to_shorts(vint low, vint high);
 INLINE vint join(vbytes low, vbytes high);
-INLINE int any_negative(vint x);
 INLINE vint look_up(const uint8_t *table, vint bytes);  /* each of them, in a table of 256 */
 INLINE void store(char *y, vint bytes, ptrdiff_t count); /* the first so many */
 
@@ -52,37 +53,28 @@ INLINE vfloat choose(vint mask, vfloat a, vfloat b) {
     return (vfloat)((mask & (vint)a) | (~mask & (vint)b));
 }
 
+INLINE vint load_integers(int element, const char *x) { return element == BYTE ? widen(x) : widen_shorts(x); }
+
 INLINE vfloat load_floats(int element, const char *x) {
-    if (element == FLOAT) return (vfloat)load(x);
-    if (element == BYTE) return to_floats(widen(x));
-    vshorts shorts;
-    memcpy(&shorts, x, sizeof shorts);
-    return to_floats(__builtin_convertvector(shorts, vint));
+    return element == FLOAT ? (vfloat)load(x) : to_floats(load_integers(element, x));
 }
 
-/* The first `count` of a panel. Bytes saturate; int16 must be above their least already. */
+/* The first `count` of a panel. Integers saturate. */
 INLINE void store_panel(int element, char *y, const panel values, ptrdiff_t count) {
-    vint words = values[0];
-    vbytes halves[2] = {0};
-    if (element == BYTE) halves[0] = halves[1] = narrow(values[0], values[1]);
-    else if (element == SHORT) UNROLLED for (int v = 0; v < 2; v++) {
-        const vint most = splat(INT16_MAX), fits = values[v] < most;
-        halves[v] = (vbytes)__builtin_convertvector((values[v] & fits) | (most & ~fits), vshorts);
-    }
-    if (element != FLOAT && count == PANEL) {
-        memcpy(y, &halves[0], PANEL);
-        if (element == SHORT) memcpy(y + PANEL, &halves[1], PANEL);
+    const ptrdiff_t size = count * element, whole = sizeof(vint);
+    if (element == BYTE) {
+        const vbytes bytes = narrow(values[0], values[1]);
+        if (count == PANEL) memcpy(y, &bytes, PANEL);
+        else store(y, join(bytes, bytes), count);
         return;
     }
-    if (element != FLOAT) words = join(halves[0], halves[1]);
-    const ptrdiff_t size = count * element, whole = sizeof(vint);
-    store(y, words, lesser(size, whole));
+    store(y, element == SHORT ? narrow_to_shorts(values[0], values[1]) : values[0], lesser(size, whole));
     if (size > whole) store(y + whole, values[1], size - whole);
 }
 
 /* Half to even. A NaN becomes the least. */
-INLINE vint round_to_integers(vfloat x, float least) {
-    return (vint)(choose(x > least, x, splat_float(least)) + ROUNDER) - ROUNDER_BITS;
+INLINE vint round_to_integers(vfloat x, float least, float most) {
+    return (vint)(smaller(splat_float(most), choose(x > least, x, splat_float(least))) + ROUNDER) - ROUNDER_BITS;
 }
 
 /* `store`, where no instruction does it. */
