@@ -53,8 +53,12 @@ class Call:
         self._scratch = [ffi.from_buffer(part) for part in scratch[:threads]]
 
     def __call__(self) -> None:
-        shared, steps = ffi.new("progress *"), self._steps
-        for_each(lambda scratch: self._run(steps, len(steps), shared, scratch), self._scratch)
+        steps, count, threads = self._steps, len(self._steps), len(self._scratch)
+        shared = ffi.new("progress[]", count)
+        for_each(
+            lambda thread: self._run(steps, count, shared, thread, threads, self._scratch[thread]),
+            range(threads),
+        )
 
 
 def _views_in(value: Any) -> Iterator[View]:

@@ -22,7 +22,11 @@ def centred_to_elements(centred: Array, spec: TensorSpec) -> Array:
 
 
 def put_stored(view: View, stored: Array, spec: TensorSpec) -> None:
-    view.array[...] = to_elements(stored.astype(spec.dtype, copy=False), spec)
+    stored = stored.astype(spec.dtype, copy=False)
+    if spec.datatype is DataType.INT8:
+        np.bitwise_xor(stored.view(np.uint8), _SIGN, out=view.array)
+    else:
+        view.array[...] = stored
 
 
 def put_centred(view: View, centred: Array, spec: TensorSpec) -> None:

@@ -129,11 +129,12 @@ typedef struct {
 } step;
 
 typedef struct {
-    ptrdiff_t taken, done;
+    uint32_t taken; /* a bit for each part of a step */
+    uint32_t done;
 } progress;
 
 /* Those that this processor has, the fastest first, and then null. */
 const instruction_set *vx_instruction_set(int index);
 
-/* Any number of threads may call this with one `shared`, which starts as zeros. */
-void vx_run(const step *steps, ptrdiff_t count, progress *shared, char *scratch);
+/* Up to so many threads call this with one `shared`, which starts as zeros for each step. */
+void vx_run(const step *steps, ptrdiff_t count, progress *shared, int thread, int threads, char *scratch);

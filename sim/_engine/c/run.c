@@ -3,28 +3,31 @@
 
 #include "common.h"
 
-enum { SPINS = 2000, PARTS = 16 };
+enum { SPINS = 2000, PARTS = 32 };
 
-static void wait_for(const progress *shared, ptrdiff_t done) {
-    for (int spins = 0; __atomic_load_n(&shared->done, __ATOMIC_ACQUIRE) < done; spins++)
+static void wait_for(const progress *shared, ptrdiff_t parts) {
+    for (int spins = 0; __atomic_load_n(&shared->done, __ATOMIC_ACQUIRE) < parts; spins++)
         if (spins > SPINS) sched_yield();
 }
 
-/* Each step has PARTS runs of tasks, which are numbered across all steps. No thread waits for
-   another to arrive, only for a part that one has taken. Tasks do not depend on the number of
-   threads, so neither do results. */
-void vx_run(const step *steps, ptrdiff_t count, progress *shared, char *scratch) {
-    ptrdiff_t first = 0, part = __atomic_fetch_add(&shared->taken, 1, __ATOMIC_RELAXED);
-    for (const step *s = steps; s < steps + count; s++) {
-        const ptrdiff_t parts = lesser(s->tasks, PARTS);
-        for (; part < first + parts; part = __atomic_fetch_add(&shared->taken, 1, __ATOMIC_RELAXED)) {
-            wait_for(shared, first);
-            const ptrdiff_t end = s->tasks * (part - first + 1) / parts;
-            for (ptrdiff_t task = s->tasks * (part - first) / parts; task < end; task++)
+static int take(progress *shared, uint32_t part) {
+    return !(__atomic_fetch_or(&shared->taken, part, __ATOMIC_RELAXED) & part);
+}
+
+/* A thread starts at its own place in every step, so it mostly reads what its own cache holds.
+   It never waits for another to arrive, only for a part that one has taken. Tasks do not depend
+   on the number of threads, so neither do results. */
+void vx_run(const step *steps, ptrdiff_t count, progress *shared, int thread, int threads, char *scratch) {
+    for (const step *s = steps; s < steps + count; s++, shared++) {
+        const ptrdiff_t parts = lesser(s->tasks, threads > 1 ? PARTS : 1);
+        uint32_t done = 0;
+        for (ptrdiff_t i = 0, part = parts * thread / threads; i < parts; i++, part = (part + 1) % parts) {
+            if (!take(shared, 1u << part)) continue;
+            for (ptrdiff_t task = s->tasks * part / parts; task < s->tasks * (part + 1) / parts; task++)
                 s->run(s->job, task, scratch);
-            __atomic_fetch_add(&shared->done, 1, __ATOMIC_RELEASE);
+            done++;
         }
-        first += parts;
+        __atomic_fetch_add(&shared->done, done, __ATOMIC_RELEASE);
+        wait_for(shared, parts);
     }
-    wait_for(shared, first);
 }
