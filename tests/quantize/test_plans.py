@@ -163,3 +163,49 @@ def test_a_transformer_of_mixed_types_has_the_emulators_bits(graph, tmp_path):
     feeds = quantized.inputs[0].spec.quantize(given[4][0]), given[4][1]
     with vx.load(tmp_path / "m.vx", "driver") as on_driver:
         np.testing.assert_array_equal(on_driver(*feeds), quantized(*feeds))
+
+
+def _with(op, *shapes):
+    return lambda x: op(
+        x, *(np.linspace(0.5, 1.5, np.prod(s), dtype="f").reshape(s) for s in shapes)
+    )
+
+
+def _twice(op):
+    return lambda x: op(x, ops.Transpose((1, 0, 2, 3))(x))
+
+
+NAMED = {"name": "middle"}
+MIDDLES = {
+    "batch norm": _with(ops.BatchNorm(1e-5, **NAMED), 8, 8, 8, 8),
+    "instance norm": _with(ops.InstanceNormalization(**NAMED), 8, 8),
+    "layer norm": _with(ops.LayerNormalization(0, **NAMED), 8, 8),
+    "prelu": _with(ops.Prelu(2, **NAMED), (8, 1, 1)),
+    "l2 norm": ops.L2Normalization(2, **NAMED),
+    "softmax": ops.Softmax(1.0, 2, **NAMED),
+    "mean": ops.ReduceMean((0,), True, **NAMED),
+    "sum": ops.ReduceSum((0,), True, **NAMED),
+    "average": ops.Pool2d("avg", "same", (3, 3), (1, 1), **NAMED),
+    "bilinear": ops.Resize("bilinear", 2, **NAMED),
+    "elu": ops.Elu(**NAMED),
+    "mish": ops.Mish(**NAMED),
+    "maximum": _twice(ops.Maximum(**NAMED)),
+    "sub": _twice(ops.Sub(**NAMED)),
+    "multiply": _twice(ops.Multiply(**NAMED)),
+    "add n": _twice(ops.AddN(2, **NAMED)),
+    "matmul": _twice(ops.Matmul(**NAMED)),
+}
+
+
+@pytest.mark.parametrize("target", ["imx8mp", "a733"])
+@pytest.mark.parametrize("middle", MIDDLES)
+def test_any_op_may_read_one_type_and_write_another(middle, target):
+    rng, source = np.random.default_rng(0), vx.Context("sim", target).create_graph()
+    x = source.create_tensor(vx.TensorSpec("float32", (8, 8, 8, 1), "input"))
+    kernel = np.float32(rng.normal(0, 1, (8, 8, 1, 1)))
+    y = ops.Relu()(MIDDLES[middle](x))
+    source.mark_output(ops.Conv2d(name="last")(y, kernel))
+    inputs = list(np.float32(rng.normal(0, 0.5, (4, 1, 8, 8, 8))))
+    for raised in ("middle", "last"):
+        graph = vx.quantize(source, inputs, target, plan={"version": 1, "types": {raised: "int16"}})
+        assert decibels(run_real(graph, inputs), run_real(source, inputs)) > 20

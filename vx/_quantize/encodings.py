@@ -106,6 +106,10 @@ class Encodings:
             for reader in ir.consumers(x):
                 if not (commutes_with_saturation(reader) and x in self._tied_inputs(reader)):
                     _record_read(group, histogram, reader, reader in head)
+                if reader.has(Trait.RESAMPLES) and x not in self._tied_inputs(reader):
+                    # It is converted to the result's range before it is averaged.
+                    result = self._groups[self.leader(reader.output)]
+                    _record_read(result, histogram, reader, reader in head)
 
     def _choose(self, leader: Tensor, precision: Precision) -> TensorSpec:
         group = self._groups[leader]

@@ -9,6 +9,7 @@ from vx._core.operation import Operation
 from vx._core.quantization import Quantization, finest_int16
 from vx._core.spec import TensorSpec, same_encoding
 from vx._core.tensor import Tensor
+from vx._core.traits import Trait
 from vx._core.types import DataType
 from vx._npu.kinds import CONVERSIONS, Kind
 from vx._npu.predicates import is_fixed_int16, is_native_integer, real_range
@@ -84,8 +85,9 @@ def convert_apart(node: OpNode) -> bool:
     refused = () if node.kind in CONVERSIONS else find_refused(node)
     if "int16:asymmetric" in refused or (refused and node.kind == Kind.PRELU):
         return through_float32(node)
-    if not (refused and is_native_integer(*node.inputs, node.output)):
+    data = node.inputs[:1] if node.has(Trait.FLOAT_PARAMETERS) else node.inputs
+    if not (refused and is_native_integer(*data, node.output)):
         return False
-    if len({x.datatype.bits for x in (*node.inputs, node.output)}) == 1:
+    if len({x.datatype.bits for x in (*data, node.output)}) == 1:
         return False
     return through_int16(node.op, node.inputs, node.output)
