@@ -13,7 +13,6 @@ from vx._core.locks import new_lock
 from vx._core.program import Program
 from vx._core.types import Array
 from vx.ffi._installation import find_installation
-from vx.ffi._isolation import worker_for
 from vx.ffi._profile import REPORTING, LoggedJob, compile_and_list
 from vx.ffi._remote import check_outputs, on_host
 from vx.ffi._viplite import viplite_runtime
@@ -50,9 +49,8 @@ def run_with_dump(program: Program, inputs: Sequence[Array], options: Options) -
 @on_host
 def _dump(options: Options, program: Program, inputs: list[Array]) -> Dump:
     dumping = find_installation(options.sdk).with_variables(REPORTING | {"NN_LAYER_DUMP": "1"})
-    worker = worker_for(dumping, options)
-    folder = Path(worker.folder, "LayerDump")
-    with _one_at_a_time, compile_and_list(worker, program, options) as (number, listing):
+    with _one_at_a_time, compile_and_list(dumping, program, options) as (worker, number, listing):
+        folder = Path(worker.folder, "LayerDump")
         _empty(folder)  # the self-test has left its own
         try:
             outputs = worker.request("run", number, list(inputs), timeout=options.timeout)

@@ -20,6 +20,9 @@ _POLICIES = {
     "down_scale_size_rounding": "VX_NN_DS_SIZE_ROUNDING_FLOOR",
 }
 
+OUT_OF_MEMORY = "the driver has too little memory"
+_NO_MEMORY = -8  # OpenVX's status
+
 
 class DriverGraph:
     """A verified ovxlib graph in this process.
@@ -148,6 +151,11 @@ class DriverGraph:
 
 
 def _check(status: int, action: str) -> None:
+    if status == _NO_MEMORY:
+        raise DriverError(
+            f"{OUT_OF_MEMORY} to {action} the graph; close other graphs, or give this one a "
+            "smaller input or batch"
+        )
     if status:
         raise DriverError(f"the driver failed to {action} the graph (status {status})")
 

@@ -20,6 +20,7 @@ from vx._core.errors import DriverError
 from vx._core.program import Program
 from vx._core.types import Array
 from vx._npu.chips import Target
+from vx.ffi._graph import OUT_OF_MEMORY
 from vx.ffi._installation import Installation, library_path
 from vx.ffi._process import Pool, ServedGraph, Server
 
@@ -52,6 +53,11 @@ class Worker(Server):
             reply = self.request(name, *arguments, timeout=timeout)
             self._log.seek(0)
             return reply, self._log.read().decode(errors="replace")
+
+    def retire(self) -> None:
+        """Stop once another thread's request is answered."""
+        with self._lock:
+            self.stop()
 
     def stop(self) -> None:
         super().stop()
@@ -92,6 +98,29 @@ def worker_for(installation: Installation, options: Options) -> Worker:
     return _workers.get(key, lambda: start_worker(installation, options.target))
 
 
+def compile_in_worker(
+    installation: Installation, program: Program, options: Options, export: bool
+) -> tuple[Worker, int, bytes | None, str]:
+    """The worker, the graph's number there, its binary if it is to be exported, and the log."""
+
+    def attempt() -> tuple[Worker, int, bytes | None, str]:
+        worker = worker_for(installation, options)
+        worker.request("facts", timeout=options.timeout)  # the self-test prints jobs too
+        (number, binary), log = worker.request_with_log(
+            "compile", program, options.target, export, timeout=options.timeout
+        )
+        return worker, number, binary, log
+
+    try:
+        return attempt()
+    except DriverError as error:
+        if not str(error).startswith(OUT_OF_MEMORY):
+            raise
+    # The driver keeps some of what closed graphs took. Open ones compile again as they next run.
+    worker_for(installation, options).retire()
+    return attempt()
+
+
 def start_worker(installation: Installation, target: Target) -> Worker:
     installation.check_reachable(target)
     environment = os.environ | installation.environment(target)
@@ -114,10 +143,9 @@ class IsolatedGraph(ServedGraph):
         self._export = False
 
     def _compile(self) -> tuple[Server, int]:
-        worker = worker_for(self._installation, self._options)
         with self._naming_node():
-            number, self.binary = worker.request(
-                "compile", self._program, self._options.target, self._export, timeout=self._timeout
+            worker, number, self.binary, _ = compile_in_worker(
+                self._installation, self._program, self._options, self._export
             )
         return worker, number
 

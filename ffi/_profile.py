@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from vx._backend import Options
 from vx._core.program import Program
-from vx.ffi._installation import find_installation
-from vx.ffi._isolation import Worker, worker_for
+from vx.ffi._installation import Installation, find_installation
+from vx.ffi._isolation import Worker, compile_in_worker
 from vx.ffi._refusal import naming_refused_layer
 from vx.ffi._remote import on_host
 from vx.ffi._viplite import viplite_runtime
@@ -66,22 +66,19 @@ def _list_jobs(options: Options, program: Program, export: bool) -> Listing:
     reporting = find_installation(options.sdk).with_variables(REPORTING)
     with (
         naming_refused_layer(reporting, program, options, export=export),
-        compile_and_list(worker_for(reporting, options), program, options, export) as (_, listing),
+        compile_and_list(reporting, program, options, export) as (_, _, listing),
     ):
         return listing
 
 
 @contextmanager
 def compile_and_list(
-    worker: Worker, program: Program, options: Options, export: bool = False
-) -> Iterator[tuple[int, Listing]]:
-    """The graph's number in a worker that has `REPORTING` set, and its jobs."""
-    worker.request("facts", timeout=options.timeout)  # the self-test prints jobs too
-    (number, binary), log = worker.request_with_log(
-        "compile", program, options.target, export, timeout=options.timeout
-    )
+    installation: Installation, program: Program, options: Options, export: bool = False
+) -> Iterator[tuple[Worker, int, Listing]]:
+    """The worker, the graph's number in it, and its jobs. `installation` has `REPORTING` set."""
+    worker, number, binary, log = compile_in_worker(installation, program, options, export)
     try:
-        yield number, Listing(parse_jobs(log), len(binary) if binary else None)
+        yield worker, number, Listing(parse_jobs(log), len(binary) if binary else None)
     finally:
         worker.dropped.append(number)
         if worker.is_alive:

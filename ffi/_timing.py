@@ -13,7 +13,6 @@ from vx._core.program import Program
 from vx._core.types import Array
 from vx.ffi._backend import compile_binary, compile_program
 from vx.ffi._installation import find_installation
-from vx.ffi._isolation import worker_for
 from vx.ffi._profile import REPORTING, compile_and_list, is_board
 from vx.ffi._remote import on_host
 from vx.ffi._viplite import Network, viplite_runtime
@@ -56,10 +55,8 @@ def _time_program(options: Options, program: Program, inputs: list[Array]) -> Me
 
 def _time_jobs(program: Program, inputs: Sequence[Array], options: Options) -> dict[str, float]:
     """The driver then waits after each job, so the times add up to more than a run's."""
-    worker = worker_for(
-        find_installation(options.sdk).with_variables(REPORTING | {"CNN_PERF": "1"}), options
-    )
-    with compile_and_list(worker, program, options) as (number, _):
+    timing = find_installation(options.sdk).with_variables(REPORTING | {"CNN_PERF": "1"})
+    with compile_and_list(timing, program, options) as (worker, number, _):
         for _run in range(2 if is_board(options) else 1):
             _, log = worker.request_with_log("run", number, list(inputs), timeout=options.timeout)
     times: defaultdict[str, float] = defaultdict(float)

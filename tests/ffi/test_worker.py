@@ -45,6 +45,30 @@ def test_two_chips_in_one_program():
     assert (wide, narrow) == (dense_layer("sim", "imx8mp"), dense_layer("sim", "a311d"))
 
 
+def with_a_large_tensor(factor):
+    """One of 64 KiB times the factor's square."""
+    graph = vx.Context("driver", SPARE_CHIP).create_graph()
+    x = add_input(graph, (64, 64, 16, 1), "uint8", vx.Quantization.asymmetric(1.0))
+    large = vx.ops.Resize("nearest_neighbor", factor)(x)
+    graph.mark_output(vx.ops.Pool2d("max", "valid", (factor, factor), (factor, factor))(large))
+    graph.compile()
+    return graph
+
+
+def test_other_graphs_do_not_use_up_the_drivers_memory():
+    small = relu_graph("driver", SPARE_CHIP)
+    assert_relu_works(small)
+    first = worker_pid(small)
+    graphs = [with_a_large_tensor(40) for _ in range(3)]
+    assert worker_pid(graphs[-1]) != first
+    assert_relu_works(small)
+
+
+def test_a_graph_that_is_too_large_for_the_driver():
+    with pytest.raises(vx.DriverError, match=r"too little memory to verify .* smaller input"):
+        with_a_large_tensor(72)
+
+
 class Malformed(vx.DirectMapOp):
     """A Pad whose rank ovxlib refuses, or, with no sizes at all, dereferences null for."""
 
