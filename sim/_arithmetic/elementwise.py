@@ -77,18 +77,33 @@ def multiply(job: Job, target: Target) -> Compute:
 
 @exact_kernel("batch_norm")
 def batch_norm(job: Job, target: Target) -> Compute:
-    op, y, offsets = job.op, job.op.output.spec, job.epilogue.bias_offset
+    op, offsets = job.op, job.epilogue.bias_offset
     place = int(op.input(0).data is not None)
-    x, factors = op.input(place).spec, op.input(1 - place)
+    factors = op.input(1 - place)
     assert factors.data is not None
     assert offsets is not None
-    gains = factors.spec.dequantize(factors.data) * scale_of(x)
+    return _by_channel(op, place, factors.spec.dequantize(factors.data), offsets, target)
+
+
+@exact_kernel("batch_norm_of_statistics")
+def batch_norm_of_statistics(job: Job, target: Target) -> Compute:
+    op = job.op
+    mean, variance, gamma, beta = (
+        np.asarray(op.input(i).data).reshape(-1, 1, 1) for i in range(1, 5)
+    )
+    factors = gamma / np.sqrt(variance + np.float32(op.params["eps"]))
+    return _by_channel(op, 0, factors, beta - mean * factors, target)
+
+
+def _by_channel(op: Node, place: int, factors: Array, offsets: Array, target: Target) -> Compute:
+    """Scale and shift the input at `place`."""
+    y, gains = op.output.spec, factors * scale_of(op.input(place).spec)
     if target.has_stream_processor:
         gains, offsets = gains / scale_of(y), offsets / scale_of(y)
-        return lambda *both: np.rint(both[place] * gains + offsets).clip(*centred_limits(y))
+        return lambda *inputs: np.rint(inputs[place] * gains + offsets).clip(*centred_limits(y))
     inverse = np.float32(1) / scale_of(y)
     gains, offsets = gains * inverse, offsets * inverse + zero_point_of(y)
-    return lambda *both: round_stored(both[place] * gains + offsets, y)
+    return lambda *inputs: round_stored(inputs[place] * gains + offsets, y)
 
 
 @exact_kernel("int16_multiply")

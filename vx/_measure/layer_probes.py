@@ -165,6 +165,24 @@ def batch_norm(draw: Draw) -> Tensor:
     return ops.Add()(product, offsets, out=draw.out(x.spec.scale + offsets.spec.scale))
 
 
+@family(16)
+def batch_norm_of_statistics(draw: Draw) -> Tensor:
+    """Every other variant is in int16, whose fine steps show the last bits of each factor."""
+    shape = draw.size(9, 20), draw.size(9, 20), draw.size(60, 130), 1
+    if draw.variant % 2:
+        bits = draw.size(9, 13)
+        spec = vx.TensorSpec("int16", shape, "input", vx.Quantization.fixed_point(bits))
+        x = draw.feed(spec, draw.stored(spec))
+        out = vx.TensorSpec(
+            "int16", quantization=vx.Quantization.fixed_point(bits - draw.size(0, 1))
+        )
+    else:
+        x = draw.input(shape)
+        out = draw.out(2 * x.spec.scale)
+    mean, variance, gamma, beta = np.float32(draw.random.uniform(-2, 2, (4, shape[2])))
+    return ops.BatchNorm(1e-5)(x, mean, np.abs(variance) + 0.25, gamma, beta, out=out)
+
+
 def _pool(draw: Draw, kind: Any, x: Tensor, out: Any) -> Tensor:
     ksize = draw.pick((2, 2), (3, 3), (3, 3), (3, 2), (4, 4), (5, 5), (6, 1))
     stride = draw.pick((1, 1), (1, 1), (2, 2), (2, 2), (3, 3), (2, 1))

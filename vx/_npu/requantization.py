@@ -74,7 +74,8 @@ def _of_layer(job: Job, target: Target) -> Requantization:
 def _with_merged_scales(job: Job, steps: Array, target: Target) -> Requantization:
     scale, weights = merge_scales(job.op.input(1))
     bias = _real_bias(job, steps) / (np.float32(job.op.input(0).spec.scale) * scale)
-    rounded = round_away(bias.astype(np.float64))
+    # The half is added in float32, so from 2^23 on an odd bias grows by one.
+    rounded = round_away(bias).astype(np.float64)
     return replace(_on_core(job.op, scale, target), operands=(weights, rounded))
 
 

@@ -45,6 +45,14 @@ def batch_norm(job: Job, target: Target) -> object:
     return is_merged and all_asymmetric_8bit(job.op) and job.op.output.spec.shape[3] == 1
 
 
+@row(None, Kind.BATCH_NORM)
+def batch_norm_of_statistics(job: Job, target: Target) -> object:
+    x, *statistics = job.op.inputs
+    are_given = all(s and s.data is not None and s.data.dtype == "float32" for s in statistics)
+    is_alike = is_asymmetric_8bit(x, job.op.output) or is_fixed_int16(x, job.op.output)
+    return are_given and is_alike and job.op.output.spec.shape[3:] == (1,)
+
+
 @row(SH, Kind.MULTIPLY)
 def multiply(job: Job, target: Target) -> object:
     op = job.op
