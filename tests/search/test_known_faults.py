@@ -356,6 +356,14 @@ def separable_filter_with_the_same_taps(n):
     return n(ops.Concat(2), across, down)
 
 
+@on("imx8mp", exact=False)
+def sum_of_a_slice_after_a_mean(n):
+    x = n.conv(n.given(u8(0.03), 1, 3, 24, 24), u8(0.021), 8)
+    x = n(ops.Multiply(), x, n(ops.ReduceMean((0, 1), True), x, out=u8(0.003)), out=u8(0.004))
+    other = n.conv(n.given(u8(0.03), 1, 3, 24, 24), u8(0.0141), 4)
+    return n(ops.Add(), n.cut(n.conv(x, u8(0.0023), 8), 2, 4, 8), other, out=u8(0.0152))
+
+
 def network_of(build):
     net = Net()
     y = build(net)

@@ -16,12 +16,13 @@ from vx._npu.predicates import (
     all_native_integers,
     has_adder_form,
     is_fixed_int16,
+    is_mean,
     is_pointwise_convolution,
     is_reshape,
     sign_of,
 )
 from vx._npu.ranges import LONGEST_SIDE
-from vx._npu.views import buffer_of, is_pinned, is_virtual, joins_in_place
+from vx._npu.views import buffer_of, is_pinned, is_virtual, joins_in_place, slices_in_place
 
 _ADDER_GAIN = 2  # each term's scale may be up to this many times the sum's
 _SCALE_RATIO = 20
@@ -64,6 +65,8 @@ class SumPlacer:
         movable = is_free and not any(is_pinned(program, term) for term in terms)
         if is_free and _suits_convolution(node) and max(node.output.spec.shape[:2]) > LONGEST_SIDE:
             grouping.mark_unmodelled(grouping.job_of(node))  # the driver's choice then varies
+        if is_free and _suits_convolution(node) and any(map(self._is_sliced_after_a_mean, terms)):
+            grouping.mark_unmodelled(grouping.job_of(node))
         if len(buffers) == 2 and movable and _suits_convolution(node):
             self._placed |= buffers
             grouping.update(replace(grouping.job_of(node), as_convolution=True))
@@ -75,6 +78,13 @@ class SumPlacer:
     def _add_alone(self, node: Node) -> None:
         alone = Epilogue(residual=Residual(sign_of(node), node.input(0).spec))
         self._grouping.update(replace(self._grouping.job_of(node), epilogue=alone))
+
+    def _is_sliced_after_a_mean(self, term: Value) -> bool:
+        """After one, the driver may copy a slice that it otherwise leaves in place."""
+        program = self._grouping.program
+        neighbours = filter(None, (program.producer(term), *program.consumers(term)))
+        places = [self._order[node] for node in neighbours if slices_in_place(program, node)]
+        return any(map(is_mean, program.nodes[: max(places, default=0)]))
 
     def _layer_behind_memory(self, term: Value | None) -> Job | None:
         program = self._grouping.program
