@@ -54,7 +54,7 @@ def sum_gains(op: Node) -> tuple[np.float32, np.float32]:
     return a_gain, b_gain * np.float32(sign_of(op))
 
 
-@exact_kernel("add_in_a_shader")
+@exact_kernel("add_in_a_shader", "int16_add")
 def add_in_a_shader(job: Job, target: Target) -> Compute:
     (a_gain, b_gain), y = sum_gains(job.op), job.op.output.spec
     return lambda a, b: round_stored(a * a_gain + zero_point_of(y) + b * b_gain, y)

@@ -35,7 +35,7 @@ def dequantize(lowering: Lowering, job: Job) -> View:
     return _apply(lowering, job, "AFFINE", scale_of(job.op.input(0).spec))
 
 
-@lowers("add_in_a_shader")
+@lowers("add_in_a_shader", "int16_add")
 def add_in_a_shader(lowering: Lowering, job: Job) -> View:
     return _apply(lowering, job, "SHADER_SUM", *sum_gains(job.op))
 

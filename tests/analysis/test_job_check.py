@@ -44,6 +44,12 @@ def pooled(g):
     return g.dense(g.pool(g.conv(g.input(IMAGE)), "max", 2, 2), axis=2)
 
 
+def in_int16(g):
+    fixed = vx.TensorSpec("int16", quantization=vx.Quantization.fixed_point(8))
+    x = g.input(IMAGE)
+    return ops.Add()(g.conv(x, out=fixed), g.conv(x, (3, 3), padding="same", out=fixed), out=fixed)
+
+
 def build(block, chip):
     example = Example(vx.Context("sim", chip).create_graph())
     example.output(block(example))
@@ -72,6 +78,11 @@ def swap_driver(monkeypatch):
 @pytest.mark.parametrize("chip", TARGETS)
 def test_the_driver_makes_the_jobs_of_the_schedule(chip, block):
     assert surprises(build(block, chip)) == []
+
+
+@pytest.mark.emulator
+def test_the_core_may_take_a_sum_of_int16():
+    assert surprises(build(in_int16, "imx8mp")) == []
 
 
 @pytest.mark.emulator

@@ -28,6 +28,13 @@ def add_as_convolution(job: Job, target: Target) -> object:
     return job.as_convolution and job.op.output.spec.datatype.is_integer
 
 
+@row(None, *SUMS)
+def int16_add(job: Job, target: Target) -> object:
+    """The driver takes the core or a shader. Both sums are exact, so the bits are the same."""
+    is_int16 = is_fixed_int16(*job.op.inputs, job.op.output) and target.int16_on_core
+    return is_int16 and fixed_point_add(job, target)
+
+
 @row(SH, *SUMS)
 def add_in_a_shader(job: Job, target: Target) -> object:
     return all_native_integers(job.op)
