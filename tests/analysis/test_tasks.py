@@ -41,6 +41,25 @@ def test_an_embedding_has_its_cosine(noise):
     assert report["tasks"][0]["score"] == pytest.approx(cosine)
 
 
+def test_a_sequence_of_letters_is_judged_by_its_top_class():
+    """It has too few to look like an image classifier's, and the unused ones lie far below."""
+
+    def letters(kernel):
+        graph = vx.Context().create_graph()
+        x = graph.create_tensor(vx.TensorSpec("float32", (32, 20), "input"))
+        graph.mark_output(ops.FullyConnected()(x, kernel, np.float32([0] * 28 + [-20] * 4)))
+        return graph
+
+    noise, kernel = INPUTS[:320, 0, :32].reshape(16, 20, 32), np.eye(32, dtype=np.float32)
+    frames = noise + 3 * kernel[np.arange(320).reshape(16, 20) % 28]
+    spoilt = kernel + NOISE[:32, :32] / 3
+    assert np.mean(frames[..., :28].argmax(-1) == (frames @ spoilt.T)[..., :28].argmax(-1)) < 0.85
+    report = vx.compare(letters(spoilt), against=letters(kernel), samples=frames)
+    assert (report["task"], report["passed"]) == ("classification", False)
+    assert report["outputs"][0]["snr_db"] > 10
+    assert vx.compare(letters(kernel), against=letters(kernel), samples=noise)["task"] is None
+
+
 def test_padding_tokens_do_not_count():
     def tokens(gains):
         graph = vx.Context().create_graph()

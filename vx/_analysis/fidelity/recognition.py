@@ -36,6 +36,8 @@ _FEWEST_SAMPLES = 8
 _LONG_VECTOR = 64
 _CLOSE_CALLS = 0.4  # the share of the margins that tells how many are near zero
 _PEAKED = 1.3  # how much further a logit's top lies from its median than its bottom does
+_FEWEST_LETTERS = 24
+_CLEAR_LEAD = 0.25  # as a share of the top's height over the median; that of noise is under 0.2
 _BACKGROUND = 0.9
 _CENTRED = 0.2
 _LEAST_MAP = 256
@@ -88,13 +90,18 @@ def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | No
     rows = np.concatenate([as_rows(each, None) for each in values])
     low, middle, second, top = np.sort(rows)[:, [0, rows.shape[1] // 2, -2, -1]].T
     maker, is_long = ir.producer(unmoved(ir, y)), rows.shape[1] >= _LONG_VECTOR
-    is_peaked = np.median(top - middle) > _PEAKED * np.median(middle - low)
+    is_sequence, rise = len(rows) > len(values), np.median(top - middle)
+    if is_long:
+        is_peaked = rise > _PEAKED * np.median(middle - low)
+    else:  # such as a speech recognizer's letters, of which the unused lie far below
+        is_alphabet = is_sequence and rows.shape[1] >= _FEWEST_LETTERS
+        is_peaked = is_alphabet and np.median(top - second) > _CLEAR_LEAD * rise
     if (
         logits_of(ir, y) is not y
         or len(metadata_of(ir).labels) == rows.shape[1]
-        or (is_long and is_peaked and maker and maker.has(Trait.LAYER))
+        or (is_peaked and maker and maker.has(Trait.LAYER))
     ):
-        if len(rows) > len(values) and np.bincount(rows.argmax(1)).max() > _BACKGROUND * len(rows):
+        if is_sequence and np.bincount(rows.argmax(1)).max() > _BACKGROUND * len(rows):
             return None  # anchors, whose background would hide the rest
         margins = np.sort(top - second)[: math.ceil(_CLOSE_CALLS * len(rows))]
         return SameTop((place,), float(margins.mean())) if margins.any() else None
