@@ -99,13 +99,18 @@ def worker_for(installation: Installation, options: Options) -> Worker:
 
 
 def compile_in_worker(
-    installation: Installation, program: Program, options: Options, export: bool
+    installation: Installation,
+    program: Program,
+    options: Options,
+    export: bool,
+    clean_log: bool = False,
 ) -> tuple[Worker, int, bytes | None, str]:
     """The worker, the graph's number there, its binary if it is to be exported, and the log."""
 
     def attempt() -> tuple[Worker, int, bytes | None, str]:
         worker = worker_for(installation, options)
-        worker.request("facts", timeout=options.timeout)  # the self-test prints jobs too
+        if clean_log:  # the self-test prints jobs too
+            worker.request("facts", timeout=options.timeout)
         (number, binary), log = worker.request_with_log(
             "compile", program, options.target, export, timeout=options.timeout
         )

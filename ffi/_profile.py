@@ -76,7 +76,9 @@ def compile_and_list(
     installation: Installation, program: Program, options: Options, export: bool = False
 ) -> Iterator[tuple[Worker, int, Listing]]:
     """The worker, the graph's number in it, and its jobs. `installation` has `REPORTING` set."""
-    worker, number, binary, log = compile_in_worker(installation, program, options, export)
+    worker, number, binary, log = compile_in_worker(
+        installation, program, options, export, clean_log=True
+    )
     try:
         yield worker, number, Listing(parse_jobs(log), len(binary) if binary else None)
     finally:

@@ -179,7 +179,7 @@ def batch_norm_of_statistics(draw: Draw) -> Tensor:
     else:
         x = draw.input(shape)
         out = draw.out(2 * x.spec.scale)
-    mean, variance, gamma, beta = np.float32(draw.random.uniform(-2, 2, (4, shape[2])))
+    mean, variance, gamma, beta = draw.random.uniform(-2, 2, (4, shape[2])).astype(np.float32)
     return ops.BatchNorm(1e-5)(x, mean, np.abs(variance) + 0.25, gamma, beta, out=out)
 
 

@@ -14,7 +14,7 @@
 #undef _mm256_mask_storeu_epi8
 #define _mm256_mask_storeu_epi8(y, mask, x) memcpy(y, (__m256i[]){x}, __builtin_popcount(mask))
 #undef _mm512_dpwssd_epi32
-#define _mm512_dpwssd_epi32(sums, a, b) _mm512_add_epi32(sums, _mm512_madd_epi16(a, b))
+#define _mm512_dpwssd_epi32(sums, a, b) _mm512_add_epi32(sums, simde_mm512_madd_epi16(a, b))
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #define WIDENED(x, from, to) \
     ((__m512i) __builtin_convertvector((from __attribute__((vector_size(sizeof(x)))))(x), \
