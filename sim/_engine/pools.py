@@ -64,5 +64,6 @@ def average(lowering: Lowering, job: Job) -> View:
         out = epilogue(lowering, "SHADER", len(zeros), multiplier=gain, offset=offset)
         return slide(lowering, windows_of(x, window, 0), weight, out)
     zero_point = unsigned_zero_point(op.input(0).spec)
-    out = integer_epilogue(lowering, job, zeros, zeros + peak, zeros + peak // 255 * zero_point)
+    idle = zeros + weight * math.prod(window.ksize) * zero_point
+    out = integer_epilogue(lowering, job, zeros, zeros + peak, idle)
     return slide(lowering, windows_of(x, window, zero_point), weight, out)

@@ -71,12 +71,13 @@ INLINE void finish_long(int bits, const epilogue *job, const panel *sums, ptrdif
         panel stored;
         UNROLLED for (ptrdiff_t v = 0, c = channel; v < 2; v++, c += LANES) {
             const vfloat gain = (vfloat)load(e.multiplier + c);
-            const vfloat upper = to_floats(sums[RUN + i][v] + (sums[i][v] >> bits) + load(e.bias + c)) * (float)place;
+            const vint places = sums[RUN + i][v] + (sums[i][v] >> bits) + load(e.bias + c);
+            const vfloat upper = to_floats(places) * (float)place;
             const vfloat lower = to_floats(sums[i][v] & (place - 1)) + (vfloat)load(e.offset + c);
             const vfloat whole = multiply_add(upper, gain, splat_float(ROUNDER));
-            const vfloat rounded = e.kind == CORE
-                                       ? multiply_add(lower, gain, multiply_add(upper, gain, ROUNDER - whole)) + whole
-                                       : (upper + lower) * gain + (e.zero_point + ROUNDER);
+            const vfloat fraction = multiply_add(upper, gain, ROUNDER - whole);
+            const vfloat rounded = e.kind == CORE ? multiply_add(lower, gain, fraction) + whole
+                                                  : (upper + lower) * gain + (e.zero_point + ROUNDER);
             stored[v] = unround(rounded, e.least - zero_point) + zero_point;
         }
         store_panel(e.element, y, stored, count);

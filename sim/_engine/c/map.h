@@ -123,7 +123,8 @@ INLINE void map_tile(int function, const mapping *m, tile t) {
     else if (function == COPY)
         EACH_ROW(m, t) copy_apart(out, t.count, t.y, m->y.stride[0], t.a, m->a.stride[0]);
 #define CASE(from, to) \
-    else if (in == from && out == to && (from == BYTE || function == LOOK_UP)) look_up_each(function, from, to, m, t)
+    else if (in == from && out == to && (from == BYTE || function == LOOK_UP)) \
+        look_up_each(function, from, to, m, t)
     CASE(BYTE, BYTE); CASE(BYTE, SHORT); CASE(BYTE, FLOAT);
     CASE(SHORT, BYTE); CASE(SHORT, SHORT); CASE(SHORT, FLOAT);
 #undef CASE

@@ -38,15 +38,19 @@ INLINE vint widen_shorts(const char *shorts) {
     return (vint){s[0], s[1], s[2], s[3]};
 }
 
-#define SATURATED(type, least, most) \
-    type narrowed; \
-    for (int i = 0; i < PANEL; i++) { \
-        const int32_t x = i < LANES ? low[i] : high[i - LANES]; \
-        narrowed[i] = x < least ? least : x > most ? most : x; \
+INLINE vint narrow_to_shorts(vint low, vint high) {
+    vpairs shorts;
+    for (int i = 0; i < PANEL; i++) {
+        const int32_t x = i < LANES ? low[i] : high[i - LANES];
+        shorts[i] = x < INT16_MIN ? INT16_MIN : x > INT16_MAX ? INT16_MAX : x;
     }
+    return (vint)shorts;
+}
 
-INLINE vbytes narrow(vint low, vint high) { SATURATED(vbytes, 0, UINT8_MAX) return narrowed; }
-INLINE vint narrow_to_shorts(vint low, vint high) { SATURATED(vpairs, INT16_MIN, INT16_MAX) return (vint)narrowed; }
+INLINE vbytes narrow(vint low, vint high) {
+    const vpairs x = (vpairs)narrow_to_shorts(low, high);
+    return __builtin_convertvector((x & (x > 0)) | (x > UINT8_MAX), vbytes);
+}
 
 INLINE vint look_up(const uint8_t *table, vint bytes) {
     for (size_t i = 0; i < sizeof bytes; i++) ((uint8_t *)&bytes)[i] = table[((uint8_t *)&bytes)[i]];

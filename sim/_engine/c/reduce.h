@@ -93,8 +93,9 @@ INLINE void layer_norm(const reduction *r, const float *restrict x, float *restr
 static TARGET void reduce(const void *job, ptrdiff_t task, char *scratch) {
     const reduction r = *(const reduction *)job;
     const ptrdiff_t first = task * r.chunk, lines = lesser(r.chunk, r.count - first);
-    if (r.function == SHADER_SOFTMAX && r.x_element == BYTE) shader_softmax(BYTE, &r, first, lines, (float *)scratch);
-    else if (r.function == SHADER_SOFTMAX) shader_softmax(SHORT, &r, first, lines, (float *)scratch);
+    float *powers = (float *)scratch;
+    if (r.function == SHADER_SOFTMAX && r.x_element == BYTE) shader_softmax(BYTE, &r, first, lines, powers);
+    else if (r.function == SHADER_SOFTMAX) shader_softmax(SHORT, &r, first, lines, powers);
     else for (ptrdiff_t i = first; i < first + lines; i++) {
         const void *x = r.x + i * r.length * r.x_element;
         void *y = r.y + i * (r.function < SOFTMAX ? 1 : r.length) * r.y_element;

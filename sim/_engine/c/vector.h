@@ -74,7 +74,8 @@ INLINE void store_panel(int element, char *y, const panel values, ptrdiff_t coun
 
 /* Half to even. A NaN becomes the least. */
 INLINE vint round_to_integers(vfloat x, float least, float most) {
-    return (vint)(smaller(splat_float(most), choose(x > least, x, splat_float(least))) + ROUNDER) - ROUNDER_BITS;
+    x = smaller(splat_float(most), choose(x > least, x, splat_float(least)));
+    return (vint)(x + ROUNDER) - ROUNDER_BITS;
 }
 
 /* `store`, where no instruction does it. */
