@@ -143,7 +143,9 @@ class _Planner:
     def _new_view(self, x: Value, order: Sequence[int]) -> View:
         dtype, shape = element_of(x.spec), x.spec.array_shape
         if x.data is not None:
-            return View.of(transfers.to_elements(x.data.reshape(shape), x.spec))
+            view = View.of(np.zeros(shape, dtype))
+            transfers.put_stored(view, x.data.reshape(shape), x.spec)
+            return view
         # The engine reorders an input faster than NumPy does.
         return View.new(shape, dtype, () if x in self._inputs else order or self._in_numpy[x])
 

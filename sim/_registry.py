@@ -120,11 +120,10 @@ def _plan_reference(node: Node) -> Compute:
 def _needs_no_conversion(node: Node, moves_data: bool) -> bool:
     """Floats, and plain integers that only move. That saves time in a model of many small ops."""
     specs = [value.spec for value in (*node.inputs, *node.outputs) if value]
-    if len(node.outputs) > 1 or any(
-        x.quantization or x.datatype != specs[0].datatype for x in specs
-    ):
+    if len(node.outputs) > 1 or any(spec.quantization for spec in specs):
         return False
-    return specs[0].datatype in (DataType.FLOAT32, *[DataType.INT32] * moves_data)
+    datatypes = {spec.datatype for spec in specs}
+    return datatypes == {DataType.FLOAT32} or (moves_data and datatypes == {DataType.INT32})
 
 
 def _as_it_is(function: Callable[..., Any], keywords: dict[str, Any], y: TensorSpec) -> Compute:

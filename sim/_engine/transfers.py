@@ -11,10 +11,6 @@ from vx.sim._values import working_dtype
 _SIGN = np.uint8(0x80)
 
 
-def to_elements(stored: Array, spec: TensorSpec) -> Array:
-    return stored.view(np.uint8) ^ _SIGN if spec.datatype is DataType.INT8 else stored
-
-
 def centred_to_elements(centred: Array, spec: TensorSpec) -> Array:
     if spec.datatype.is_float:
         return centred

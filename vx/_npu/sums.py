@@ -62,12 +62,11 @@ class SumPlacer:
         program, terms = grouping.program, (node.input(0), node.input(1))
         buffers = {buffer_of(program, term) for term in terms}
         is_free = all(is_virtual(value) and value not in self._placed for value in buffers)
-        movable = is_free and not any(is_pinned(program, term) for term in terms)
-        if is_free and _suits_convolution(node) and max(node.output.spec.shape[:2]) > LONGEST_SIDE:
+        is_suited = is_free and _suits_convolution(node)
+        is_long = max(node.output.spec.shape[:2]) > LONGEST_SIDE
+        if is_suited and (is_long or any(map(self._is_sliced_after_a_mean, terms))):
             grouping.mark_unmodelled(grouping.job_of(node))  # the driver's choice then varies
-        if is_free and _suits_convolution(node) and any(map(self._is_sliced_after_a_mean, terms)):
-            grouping.mark_unmodelled(grouping.job_of(node))
-        if len(buffers) == 2 and movable and _suits_convolution(node):
+        if is_suited and len(buffers) == 2 and not any(is_pinned(program, x) for x in terms):
             self._placed |= buffers
             grouping.update(replace(grouping.job_of(node), as_convolution=True))
         elif len(buffers) == 1:
