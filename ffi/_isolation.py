@@ -24,6 +24,9 @@ from vx.ffi._graph import OUT_OF_MEMORY
 from vx.ffi._installation import Installation, library_path
 from vx.ffi._process import Pool, ServedGraph, Server
 
+# The driver does not check every allocation.
+_SIGNS_OF_FULL_MEMORY = (OUT_OF_MEMORY, "the driver crashed (SIGSEGV)")
+
 
 class Worker(Server):
     """One process with the driver loaded for one chip."""
@@ -119,7 +122,7 @@ def compile_in_worker(
     try:
         return attempt()
     except DriverError as error:
-        if not str(error).startswith(OUT_OF_MEMORY):
+        if not str(error).startswith(_SIGNS_OF_FULL_MEMORY):
             raise
     # The driver keeps some of what closed graphs took. Open ones compile again as they next run.
     worker_for(installation, options).retire()

@@ -4,7 +4,7 @@ import pytest
 
 import vx
 from tests.ffi.test_worker import SPARE_CHIP, Malformed
-from tests.support.build import add_input
+from tests.support.build import add_input, assert_relu_works, relu_graph
 from vx._core.cutting import first_failing
 from vx.ffi import _isolation
 
@@ -72,9 +72,9 @@ CRASH, HANG = "the driver crashed (SIGSEGV)", "the driver gave no answer in 1 s"
     [
         pytest.param([HANG], 1, id="a timeout"),
         pytest.param(["the driver crashed (SIGKILL)"], 1, id="a kill"),
-        pytest.param([CRASH, CRASH], 1, id="the driver does not load"),
-        pytest.param([CRASH, None, HANG], 2, id="a cut times out"),
-        pytest.param([CRASH], 5, id="it does not recur"),
+        pytest.param([CRASH, CRASH, CRASH], 2, id="the driver does not load"),
+        pytest.param([CRASH, CRASH, None, HANG], 3, id="a cut times out"),
+        pytest.param([CRASH, CRASH], 6, id="it does not recur"),
     ],
 )
 def test_no_layer_is_blamed_for_other_failures(fail, messages, count):
@@ -82,3 +82,10 @@ def test_no_layer_is_blamed_for_other_failures(fail, messages, count):
     with pytest.raises(vx.DriverError) as caught:
         chain(None, None).compile()
     assert (str(caught.value), len(compiles)) == (messages[0], count)
+
+
+@pytest.mark.emulator
+def test_a_crash_that_a_new_worker_does_not_have_is_no_error(fail):
+    compiles = fail(CRASH)
+    assert_relu_works(relu_graph("driver", SPARE_CHIP))
+    assert len(compiles) == 2

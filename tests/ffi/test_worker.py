@@ -57,8 +57,6 @@ def with_a_large_tensor(factor):
 
 def test_other_graphs_do_not_use_up_the_drivers_memory():
     small = relu_graph("driver", SPARE_CHIP)
-    # In a used worker another allocation may be the one that fails, and some crash the driver.
-    worker_for(find_installation(), small.context._options).retire()
     assert_relu_works(small)
     first = worker_pid(small)
     graphs = [with_a_large_tensor(40) for _ in range(3)]
