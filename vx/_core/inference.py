@@ -14,7 +14,7 @@ from vx._core.errors import Error, GraphError, blame
 from vx._core.quantization import Quantization
 from vx._core.spec import TensorSpec, transpose_spec
 from vx._core.tensor import Tensor
-from vx._core.types import Shape, TensorAttribute, invert
+from vx._core.types import Shape, invert
 
 if TYPE_CHECKING:
     from vx._core.builder import GraphBuilder
@@ -94,7 +94,7 @@ def _as_spec(result: Shape | TensorSpec, inputs: Sequence[TensorSpec | None]) ->
         raise GraphError(f"the output would have shape {shape}, which is empty")
     like = result if isinstance(result, TensorSpec) else inputs[0]
     assert like is not None
-    return replace(like, shape=shape, attr=TensorAttribute.TRANSIENT)
+    return TensorSpec(like.datatype, shape, quantization=like.quantization)
 
 
 def resolve(op: Operation) -> list[TensorSpec]:

@@ -28,13 +28,18 @@ def format_ir(ir: IR) -> str:
     return "\n".join(map(printable, lines))
 
 
-def find_defect(ir: IR) -> str | None:
-    """Describe the first broken invariant, if there is one."""
+def find_defect(ir: IR, inferred: dict[OpNode, object]) -> str | None:
+    """Describe the first broken invariant. `inferred` keeps what need not be inferred again."""
     nodes = ir.nodes
     defined = {x for x in ir.interface if not ir.producer(x) and _is_source(x)}
     for node in nodes:
-        if defect := _find_defect_of(node, defined):
+        form = (node.op, node.inputs, [x.spec for x in node.tensors])
+        defect = _find_defect_of(node, defined)
+        if not defect and inferred.get(node) != form:
+            defect = _find_wrong_shape(node)
+        if defect:
             return f"{node.origin}: {defect}"
+        inferred[node] = form
         defined.update(node.outputs)
     live = set(nodes)
     for tensor in (*defined, *ir.interface):
@@ -55,6 +60,10 @@ def _find_defect_of(node: OpNode, defined: set[Tensor]) -> str | None:
     for y in (y for y in node.outputs if not y.is_placeholder):
         if y in defined or y.is_const_tensor or ir.producer(y) is not node:
             return f"it is not the only producer of {y}"
+    return None
+
+
+def _find_wrong_shape(node: OpNode) -> str | None:
     try:
         inferred = infer_outputs(node.op, node.inputs)
     except Error as error:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from vx._core.errors import UnsupportedError
 from vx._core.graph import Graph, Lowered
-from vx._core.ir import IR
+from vx._core.ir import IR, OpNode
 from vx._core.ir_debug import find_defect, format_ir
 from vx._core.program import Value
 from vx._core.tensor import Tensor
@@ -175,12 +175,12 @@ def layout_inference(graph: Graph) -> tuple[Graph, dict[Tensor, Tensor]]:
 
 def run_passes(ir: IR, passes: Iterable[Pass], *, dump: bool = True) -> None:
     dumped = _dumped_passes() if dump else set()
-    verify = os.environ.get("VX_VERIFY_IR") == "1"
+    verify, inferred = os.environ.get("VX_VERIFY_IR") == "1", dict[OpNode, object]()
     for step in passes:
         step.run(ir)
         if step.name in dumped:
             print(f"# after {step.name}\n{format_ir(ir)}\n", file=sys.stderr)
-        if verify and (defect := find_defect(ir)):
+        if verify and (defect := find_defect(ir, inferred)):
             raise AssertionError(f"after the pass {step.name}, {defect}")
 
 

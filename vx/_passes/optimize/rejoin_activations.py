@@ -34,11 +34,12 @@ def rejoin_activations(ir: IR) -> None:
     x ─┬─ Add(3) ─ Relu6 ─ Multiply ─ Div(6)     becomes     x ─ HardSwish
        └───────────────────┘
     """
-    known = {op: _evaluate(ir, op, [_GRID]) for op in _ACTIVATIONS}
+    known: dict[Operation, Array] = {}
     curves: dict[Tensor, _Curve] = {}
     for node in ir.nodes:
         if (curve := _extend(node, curves)) is None:
             continue
+        known = known or {op: _evaluate(ir, op, [_GRID]) for op in _ACTIVATIONS}
         gaps = {op: np.abs(curve.values - y) / np.maximum(np.abs(y), 1) for op, y in known.items()}
         best = min(gaps, key=lambda op: gaps[op].max())
         if gaps[best].max() < _TOLERANCE:

@@ -6,6 +6,7 @@ Both backends get them, so the simulator runs what the chip runs. docs/limits.md
 import functools
 import importlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from vx._backend import SIMULATOR, options_of
 from vx._core.errors import UnsupportedError
@@ -75,7 +76,7 @@ def apply_early_workarounds(ir: IR) -> None:
 
     x ─ DeConv2d ─ float32     becomes     x ─ DataConvert ─ DeConv2d in float32
     """
-    apply_rewrites(ir, [first_match([(e.on, e.apply) for e in _enabled(ir) if e.is_early])])
+    apply_rewrites(ir, [_enabled(ir).early])
 
 
 def apply_op_workarounds(ir: IR) -> None:
@@ -83,7 +84,7 @@ def apply_op_workarounds(ir: IR) -> None:
 
     x ─ Resize(bilinear, on a batch) ─ y     becomes     x ─ Reshape ─ Resize ─ Reshape ─ y
     """
-    rewrites = _op_rewrites(ir)
+    rewrites = _enabled(ir).of_ops
     apply_rewrites(ir, rewrites, then=(*LEGALIZATIONS, *rewrites))
 
 
@@ -92,18 +93,29 @@ def apply_pattern_workarounds(ir: IR) -> None:
 
     CONV2D ─ ADD(constant)     becomes     CONV2D ─ barrier ─ ADD(constant)
     """
-    then, nodes, built = (*LEGALIZATIONS, *_op_rewrites(ir)), ir.nodes, ir.checkpoint()
-    for entry in (entry for entry in _enabled(ir) if entry.is_between_ops):
+    enabled = _enabled(ir)
+    then, nodes, built = (*LEGALIZATIONS, *enabled.of_ops), ir.nodes, ir.checkpoint()
+    for entry in enabled.between_ops:
         if ir.checkpoint() != built:
             nodes, built = ir.nodes, ir.checkpoint()
         apply_rewrites(ir, [entry.apply], then, [n for n in nodes if n.kind in entry.on])
 
 
-def _enabled(ir: IR) -> list[Workaround]:
-    disabled, simulates = options_of(ir).disabled_workarounds, ir.context.backend == SIMULATOR
-    return [e for e in all_workarounds() if e.id not in disabled or (simulates and e.is_simulated)]
+class _Enabled(NamedTuple):
+    early: Rewrite
+    of_ops: tuple[Rewrite, ...]
+    between_ops: list[Workaround]
 
 
-def _op_rewrites(ir: IR) -> tuple[Rewrite, ...]:
-    rules = [(entry.on, entry.apply) for entry in _enabled(ir) if not entry.is_between_ops]
-    return first_match(rules), convert_apart
+def _enabled(ir: IR) -> _Enabled:
+    return _all_but(options_of(ir).disabled_workarounds, ir.context.backend == SIMULATOR)
+
+
+@functools.lru_cache
+def _all_but(disabled: frozenset[str], simulates: bool) -> _Enabled:
+    kept = [e for e in all_workarounds() if e.id not in disabled or (simulates and e.is_simulated)]
+    return _Enabled(
+        first_match([(e.on, e.apply) for e in kept if e.is_early]),
+        (first_match([(e.on, e.apply) for e in kept if not e.is_between_ops]), convert_apart),
+        [e for e in kept if e.is_between_ops],
+    )
