@@ -9,7 +9,9 @@ SOURCES := pyproject.toml $(wildcard sim/_engine/c/*) vx/_formats/tflite/delegat
 demo: $(VENV)/.demo
 	$(BIN)/python examples/digits/quantize.py
 
+# Tests start hundreds of processes, which may be told to write no bytecode.
 test: sdk
+	$(BIN)/python -m compileall -q vx ffi sim
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 # tflite-runtime needs NumPy 1.26, so it has an environment of its own. It shares the C that is built.

@@ -1,5 +1,6 @@
 """Markers that skip with a reason, and the flags that change that."""
 
+import gc
 import os
 import platform
 
@@ -14,6 +15,8 @@ pytest_plugins = ["tests.support.ssh"]
 # Tests must meet the real compiler, and leave the user's compile cache alone.
 os.environ["VX_CACHE_MB"] = "0"
 os.environ.setdefault("VX_VERIFY_IR", "1")
+# Each core has a worker of pytest's, and idle BLAS threads would spin on the others.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
@@ -28,6 +31,10 @@ def pytest_collection_modifyitems(config, items):
         slow = [item for item in items if item.get_closest_marker("slow")]
         config.hook.pytest_deselected(items=slow)
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each full collection would walk every test's parameters
 
 
 def pytest_runtest_setup(item):

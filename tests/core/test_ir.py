@@ -31,7 +31,7 @@ def test_uses_follow_an_edit(ir):
     assert (ir.consumers(relu.output), ir.consumers(absolute)) == ([], [neg])
     ir.erase(relu)
     assert ir.producer(relu.output) is None
-    assert find_defect(ir) is None
+    assert find_defect(ir, {}) is None
     assert ir.into_graph()(X)[0].tolist() == [-2, -1, -3]
 
 
@@ -70,7 +70,7 @@ def lose_the_output(ir):
 )
 def test_the_verifier_names_the_pass_and_the_defect(ir, broken, defect):
     with pytest.raises(AssertionError, match=f"after the pass broken, .*{defect}"):
-        run_passes(ir, [Pass("broken", broken)])
+        run_passes(ir, [Pass("idle", lambda _: None), Pass("broken", broken)])
 
 
 def test_compiling_leaves_the_graph_as_it_was_written(graph):

@@ -43,9 +43,9 @@ def test_driver(case, variant):
             np.testing.assert_array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize(("case", "variant"), list(trials()))
-def test_clone_of_a_bound_op(case, variant, graph):
-    trial = Trial(case, variant)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: type(case.op).__name__)
+def test_clone_of_a_bound_op(case, graph):
+    trial = Trial(case, case.variants[0])  # the variants share the op
     (original,) = trial.build(vx.Context().create_graph()).operations
     twin = original.clone(graph)
     assert (twin, twin.inputs, twin.outputs) == (original, (), ())

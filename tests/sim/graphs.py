@@ -1,6 +1,7 @@
 """Seeded graphs for the engine, with odd sizes and extreme zero points."""
 
 import os
+from contextlib import closing
 from unittest import mock
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 import vx
 from tests.support.build import add_input, random_stored
 from vx import ops
+from vx._backend import options_of
+from vx._passes.pipeline import lower
+from vx.sim.interface import plan
 
 
 class Draw:
-    def __init__(self, seed, threads=1):
+    def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         target = self.pick("imx8mp", "imx8mp", "stm32mp25", "t527", "t527", "a733")
-        self.graph = vx.Context("sim", target, threads=threads).create_graph()
+        self.graph = vx.Context("sim", target).create_graph()
         self.datatype = vx.DataType(self.pick("uint8", "int8", "int8"))
 
     def pick(self, *choices):
@@ -210,23 +214,28 @@ EXACT = (convolution, residual, other_layer, pool, resize, pointwise, moves, flo
 EXACT += (int16_layers, int16_pointwise, attention)
 
 
-def run(build, seed, instruction_set, threads=1):
+def run(program, target, inputs, instruction_set):
     """An `instruction_set` of None means NumPy alone."""
-    draw = Draw(seed, threads)
-    draw.graph.mark_output(build(draw))
-    inputs = [random_stored(draw.rng, x.spec) for x in draw.graph.inputs]
     chosen = {
         "VX_SIM_NUMPY_ONLY": str(int(not instruction_set)),
         "VX_SIM_ISA": instruction_set or "",
     }
-    with mock.patch.dict(os.environ, chosen), draw.graph as graph:
-        return graph(*inputs)[0]
+    with mock.patch.dict(os.environ, chosen), closing(plan(program, target)) as ready:
+        return ready.run(inputs)[0]
 
 
 def check(build, seed, instruction_sets):
-    expected = run(build, seed, None)
+    draw = Draw(seed)
+    graph = draw.graph
+    graph.mark_output(build(draw))
+    for x in graph.inputs:
+        x.copy_data_to_tensor(random_stored(draw.rng, x.spec))
+    lowered = lower(graph)
+    inputs = [x.copy_data_from_tensor() for x in lowered.inputs]
+    case = (lowered.program, options_of(graph).target, inputs)
+    expected = run(*case, None)
     for name in instruction_sets:
-        result, message = run(build, seed, name), f"{build.__name__} {seed} with {name}"
+        result, message = run(*case, name), f"{build.__name__} {seed} with {name}"
         if build is floats:  # BLAS and NumPy's functions have last bits of their own
             np.testing.assert_allclose(
                 result, expected, 1e-5, 1e-5 * np.abs(expected).max(), err_msg=message
