@@ -60,6 +60,45 @@ def test_a_sequence_of_letters_is_judged_by_its_top_class():
     assert vx.compare(letters(kernel), against=letters(kernel), samples=noise)["task"] is None
 
 
+WORDS = 3 * INPUTS[:500, 0]
+SENTENCES = np.random.default_rng(0).integers(0, 500, (256, 32), np.int32)
+TEXT_HEADS = {  # the bias, and which logits compete
+    "tags": ([14, 0, 0, 0, 0], np.s_[:, :]),
+    "class": ([0, 0, 0, 0, 0], np.s_[:1, :]),
+    "place": ([0, 0], np.s_[:, :1]),
+}
+
+
+def text_model(kernel, bias, part):
+    graph = vx.Context().create_graph()
+    ids = graph.create_tensor(vx.TensorSpec("int32", (32,), "input"))
+    y = ops.FullyConnected()(ops.Gather(1)(graph.create_constant(WORDS), ids), kernel, bias)
+    sizes = np.empty(y.spec.array_shape)[part].shape[::-1]
+    y = ops.Slice(2, (0, 0), sizes)(y)
+    graph.mark_output(ops.Reshape(tuple(size for size in sizes if size > 1))(y))
+    return graph
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.25])
+@pytest.mark.parametrize("head", TEXT_HEADS)
+def test_a_text_model_is_judged_by_its_answers(head, noise):
+    bias, part = TEXT_HEADS[head]
+    bias, kernel = np.float32(bias), KERNEL[: len(bias)]
+    spoilt = kernel + noise * NOISE[: len(bias)]
+    ours, theirs = (
+        (WORDS[SENTENCES] @ each.T + bias)[:, *part].squeeze().argmax(-1)
+        for each in (spoilt, kernel)
+    )
+    kept = np.mean((ours == theirs)[(ours + theirs > 0) | (head != "tags")])
+    model, source = (text_model(each, bias, part) for each in (spoilt, kernel))
+    report = vx.compare(model, against=source, samples=SENTENCES)
+    assert report["outputs"][0]["snr_db"] > 10
+    assert report["passed"] == (kept > 0.9) == (noise < 0.1)
+    (score,) = report["tasks"]
+    # The margins' estimate states its own doubt.
+    assert abs(score["score"] - kept) < (2 * score["error"] if head == "class" else 0.05)
+
+
 def test_padding_tokens_do_not_count():
     def tokens(gains):
         graph = vx.Context().create_graph()

@@ -11,6 +11,7 @@ from vx._analysis.fidelity.tasks import (
     BoxesKept,
     Cosine,
     Measure,
+    SameAnswers,
     SameDecision,
     SamePixels,
     SameTop,
@@ -25,7 +26,7 @@ from vx._core.ir import IR
 from vx._core.metadata import Metadata
 from vx._core.tensor import Tensor
 from vx._core.traits import Trait
-from vx._core.types import Array
+from vx._core.types import Array, DataType
 from vx._data.families import recognize
 from vx._data.preprocessing import is_image, working_size
 from vx._data.samples import Sample, reencoded
@@ -41,6 +42,7 @@ _CLEAR_LEAD = 0.25  # as a share of the top's height over the median; that of no
 _BACKGROUND = 0.9
 _CENTRED = 0.2
 _LEAST_MAP = 256
+_IDS = (DataType.INT32, DataType.INT64)
 
 
 class NothingDetected(Error):
@@ -88,23 +90,31 @@ def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | No
     if not _is_rows(y):
         return _map_measure(ir, place, values)
     rows = np.concatenate([as_rows(each, None) for each in values])
+    counts, is_sequence = np.bincount(rows.argmax(1)), len(rows) > len(values)
+    classes = _text_classes(ir, y)
+    if classes and classes != y.spec.size:  # for each token
+        is_mostly_one = is_sequence and len(rows) / 2 < counts.max() < len(rows)
+        untagged = (int(counts.argmax()),) if is_mostly_one else ()
+        return SameAnswers((place,), untagged, is_guessed=True)
     low, middle, second, top = np.sort(rows)[:, [0, rows.shape[1] // 2, -2, -1]].T
     maker, is_long = ir.producer(unmoved(ir, y)), rows.shape[1] >= _LONG_VECTOR
-    is_sequence, rise = len(rows) > len(values), np.median(top - middle)
+    rise = np.median(top - middle)
     if is_long:
         is_peaked = rise > _PEAKED * np.median(middle - low)
     else:  # such as a speech recognizer's letters, of which the unused lie far below
         is_alphabet = is_sequence and rows.shape[1] >= _FEWEST_LETTERS
         is_peaked = is_alphabet and np.median(top - second) > _CLEAR_LEAD * rise
-    if (
+    are_logits = (
         logits_of(ir, y) is not y
         or len(metadata_of(ir).labels) == rows.shape[1]
         or (is_peaked and maker and maker.has(Trait.LAYER))
-    ):
-        if is_sequence and np.bincount(rows.argmax(1)).max() > _BACKGROUND * len(rows):
+    )
+    if are_logits or classes:
+        if is_sequence and counts.max() > _BACKGROUND * len(rows):
             return None  # anchors, whose background would hide the rest
         margins = np.sort(top - second)[: math.ceil(_CLOSE_CALLS * len(rows))]
-        return SameTop((place,), float(margins.mean())) if margins.any() else None
+        margin = float(margins.mean())
+        return SameTop((place,), margin, is_guessed=not are_logits) if margin else None
     return Cosine((place,)) if is_long and abs(rows.mean()) < _CENTRED * rows.std() else None
 
 
@@ -114,6 +124,16 @@ def _is_rows(y: Tensor) -> bool:
     if y.spec.rank > 3:  # a pooled map
         return len(sizes) == 1
     return y.shape[0] > 1 and len(sizes) <= 2
+
+
+def _text_classes(ir: IR, y: Tensor) -> int:
+    """The width of the narrow layer that makes it from tokens, or else 0."""
+    head = ir.producer(logits_of(ir, y))
+    while head and head.has(Trait.SELECTS):
+        head = ir.producer(head.input(0))
+    width = head.output.shape[0] if head and head.has(Trait.LAYER) else 0
+    reads_tokens = any(x.datatype in _IDS and x.spec.size > 1 for x in ir.inputs)
+    return width if reads_tokens and width < _LONG_VECTOR else 0
 
 
 def _map_measure(ir: IR, place: int, values: Sequence[Array]) -> SamePixels | None:

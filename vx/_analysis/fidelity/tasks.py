@@ -6,7 +6,7 @@ estimate of that count, which a dozen samples settle, and which grows in step wi
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -58,13 +58,15 @@ class Measure(ABC):
 
     outputs: tuple[int, ...]
     """The places of the outputs that it judges."""
+    is_guessed: bool = field(default=False, kw_only=True)
+    """Whether the outputs may be for another task, so that the decibels must pass too."""
 
     def tensors(self, ir: IR) -> list[Tensor]:
         return [ir.outputs[place] for place in self.outputs]
 
     def replaces_decibels(self, made_by: str) -> bool:
         """Whether it judges that part of its outputs alone."""
-        return True
+        return not self.is_guessed
 
     def continuous(self) -> Self:
         """A form that a faint noise cannot make jump, for comparing such noises."""
@@ -100,6 +102,26 @@ class SameTop(Measure):
         rivals = errors.shape[1]
         between = abs(errors[:, None] - errors[..., None]).sum((1, 2)) / (rivals**2 - rivals)
         return _capped(_CHANGED * between / self.margin)
+
+
+@dataclass(frozen=True)
+class SameAnswers(Measure):
+    """The probability that moves between tags, or between places in a text."""
+
+    task, phrase = "classification", "keeps about {:.1%} ± {:.1%} of its answers"
+    is_sparse = True
+
+    untagged: tuple[int, ...]
+    """A tagger's commonest class, which would hide all the rest."""
+
+    def tensors(self, ir: IR) -> list[Tensor]:
+        return [logits_of(ir, y) for y in super().tensors(ir)]
+
+    def loss(self, actual: Sequence[Array], expected: Sequence[Array], valid: Array | None) -> Loss:
+        logits = np.stack([as_rows(each[0], valid) for each in (actual, expected)])
+        chances = np.exp(logits - logits.max(2, keepdims=True))
+        kept = np.nan_to_num(chances / chances.sum(2, keepdims=True)).min(0)
+        return Loss(float(len(kept) - kept.sum()), float(len(kept) - kept[:, self.untagged].sum()))
 
 
 @dataclass(frozen=True)
