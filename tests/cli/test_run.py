@@ -123,8 +123,11 @@ def test_bad_input_is_one_message_and_status_2(run, arguments, message):
 
 @pytest.mark.shared
 @pytest.mark.emulator
-def test_mobilenet_gives_the_same_1001_logits_on_both_backends(run):
-    model, labels = MODELS / "mobilenet_v2_1.0_224_uint8.tflite", SAMPLES / "imagenet_labels.txt"
+@pytest.mark.parametrize(
+    "name", ["v1_0.25_128", pytest.param("v2_1.0_224", marks=pytest.mark.slow)]
+)
+def test_mobilenet_gives_the_same_1001_logits_on_both_backends(run, name):
+    model, labels = MODELS / f"mobilenet_{name}_uint8.tflite", SAMPLES / "imagenet_labels.txt"
     for backend in ("sim", "driver"):
         _, out, _ = run(
             model,
