@@ -101,6 +101,18 @@ def test_a_text_model_is_judged_by_its_answers(head, noise):
         assert score["score"] == pytest.approx(kept, abs=0.05)
 
 
+def test_a_language_model_is_judged_by_its_next_token():
+    kernel, noise = np.float32(np.random.default_rng(1).normal(0, 0.3, (2, 5000, 64)))
+    spoilt, words = kernel + 0.2 * noise, WORDS[SENTENCES[:8]]
+    assert np.mean((words @ kernel.T).argmax(-1) == (words @ spoilt.T).argmax(-1)) < 0.8
+    model, source = (
+        text_model(each, np.zeros(5000, np.float32), np.s_[:, :]) for each in (spoilt, kernel)
+    )
+    report = vx.compare(model, against=source, samples=SENTENCES[:8])
+    assert report["outputs"][0]["snr_db"] > 10
+    assert (report["task"], report["passed"]) == ("classification", False)
+
+
 def test_padding_tokens_do_not_count():
     def tokens(gains):
         graph = vx.Context().create_graph()

@@ -35,6 +35,7 @@ from vx._passes.dequantize import as_graph, dequantized
 _MOST_SAMPLES = 128
 _FEWEST_SAMPLES = 8
 _LONG_VECTOR = 64
+_WIDEST_EMBEDDING = 4096  # a wider last layer is a vocabulary's
 _CLOSE_CALLS = 0.4  # the share of the margins that tells how many are near zero
 _PEAKED = 1.3  # how much further a logit's top lies from its median than its bottom does
 _FEWEST_LETTERS = 24
@@ -91,8 +92,9 @@ def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | No
         return _map_measure(ir, place, values)
     rows = np.concatenate([as_rows(each, None) for each in values])
     counts, is_sequence = np.bincount(rows.argmax(1)), len(rows) > len(values)
-    classes = _text_classes(ir, y)
-    if classes and classes != y.spec.size:  # for each token
+    head = _text_head_width(ir, y)
+    is_narrow = 0 < head < _LONG_VECTOR
+    if is_narrow and head != y.spec.size:  # for each token
         is_mostly_one = is_sequence and len(rows) / 2 < counts.max() < len(rows)
         untagged = (int(counts.argmax()),) if is_mostly_one else ()
         return SameAnswers((place,), untagged, is_guessed=True)
@@ -109,7 +111,7 @@ def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | No
         or len(metadata_of(ir).labels) == rows.shape[1]
         or (is_peaked and maker and maker.has(Trait.LAYER))
     )
-    if are_logits or classes:
+    if are_logits or is_narrow or head > _WIDEST_EMBEDDING:
         if is_sequence and counts.max() > _BACKGROUND * len(rows):
             return None  # anchors, whose background would hide the rest
         margins = np.sort(top - second)[: math.ceil(_CLOSE_CALLS * len(rows))]
@@ -126,14 +128,13 @@ def _is_rows(y: Tensor) -> bool:
     return y.shape[0] > 1 and len(sizes) <= 2
 
 
-def _text_classes(ir: IR, y: Tensor) -> int:
-    """The width of the narrow layer that makes it from tokens, or else 0."""
+def _text_head_width(ir: IR, y: Tensor) -> int:
+    """That of the dense layer that makes it from tokens, or else 0."""
     head = ir.producer(logits_of(ir, y))
     while head and head.has(Trait.SELECTS):
         head = ir.producer(head.input(0))
-    width = head.output.shape[0] if head and head.has(Trait.LAYER) else 0
-    reads_tokens = any(x.datatype in _IDS and x.spec.size > 1 for x in ir.inputs)
-    return width if reads_tokens and width < _LONG_VECTOR else 0
+    width = head.output.shape[0] if head and isinstance(head.op, ops.FullyConnected) else 0
+    return width if any(x.datatype in _IDS and x.spec.size > 1 for x in ir.inputs) else 0
 
 
 def _map_measure(ir: IR, place: int, values: Sequence[Array]) -> SamePixels | None:
