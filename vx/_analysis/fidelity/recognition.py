@@ -88,9 +88,11 @@ def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | No
     if y.spec.size == 1:
         is_chance = 0 <= np.min(values) < 0.5 < np.max(values) <= 1
         return SameDecision((place,)) if is_chance else None
-    if not _is_rows(y):
-        return _map_measure(ir, place, values)
-    rows = np.concatenate([as_rows(each, None) for each in values])
+    return _rows_measure(ir, place, values) if _is_rows(y) else _map_measure(ir, place, values)
+
+
+def _rows_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | None:
+    y, rows = ir.outputs[place], np.concatenate([as_rows(each, None) for each in values])
     counts, is_sequence = np.bincount(rows.argmax(1)), len(rows) > len(values)
     head = _text_head_width(ir, y)
     is_narrow = 0 < head < _LONG_VECTOR
@@ -98,26 +100,32 @@ def _output_measure(ir: IR, place: int, values: Sequence[Array]) -> Measure | No
         is_mostly_one = is_sequence and len(rows) / 2 < counts.max() < len(rows)
         untagged = (int(counts.argmax()),) if is_mostly_one else ()
         return SameAnswers((place,), untagged, is_guessed=True)
-    low, middle, second, top = np.sort(rows)[:, [0, rows.shape[1] // 2, -2, -1]].T
-    maker, is_long = ir.producer(unmoved(ir, y)), rows.shape[1] >= _LONG_VECTOR
-    rise = np.median(top - middle)
-    if is_long:
-        is_peaked = rise > _PEAKED * np.median(middle - low)
-    else:  # such as a speech recognizer's letters, of which the unused lie far below
-        is_alphabet = is_sequence and rows.shape[1] >= _FEWEST_LETTERS
-        is_peaked = is_alphabet and np.median(top - second) > _CLEAR_LEAD * rise
+    ranked, maker = np.sort(rows), ir.producer(unmoved(ir, y))
     are_logits = (
         logits_of(ir, y) is not y
         or len(metadata_of(ir).labels) == rows.shape[1]
-        or (is_peaked and maker and maker.has(Trait.LAYER))
+        or (maker and maker.has(Trait.LAYER) and _is_peaked(ranked, is_sequence))
     )
     if are_logits or is_narrow or head > _WIDEST_EMBEDDING:
         if is_sequence and counts.max() > _BACKGROUND * len(rows):
             return None  # anchors, whose background would hide the rest
-        margins = np.sort(top - second)[: math.ceil(_CLOSE_CALLS * len(rows))]
+        margins = np.sort(ranked[:, -1] - ranked[:, -2])[: math.ceil(_CLOSE_CALLS * len(rows))]
         margin = float(margins.mean())
         return SameTop((place,), margin, is_guessed=not are_logits) if margin else None
-    return Cosine((place,)) if is_long and abs(rows.mean()) < _CENTRED * rows.std() else None
+    is_embedding = rows.shape[1] >= _LONG_VECTOR and abs(rows.mean()) < _CENTRED * rows.std()
+    return Cosine((place,)) if is_embedding else None
+
+
+def _is_peaked(ranked: Array, is_sequence: bool) -> bool:
+    """Whether the tops of these sorted rows stand out, as those of logits do."""
+    width = ranked.shape[1]
+    low, middle, second, top = ranked[:, [0, width // 2, -2, -1]].T
+    rise = np.median(top - middle)
+    if width >= _LONG_VECTOR:
+        return bool(rise > _PEAKED * np.median(middle - low))
+    # Such as a speech recognizer's letters, of which the unused lie far below.
+    is_alphabet = is_sequence and width >= _FEWEST_LETTERS
+    return is_alphabet and bool(np.median(top - second) > _CLEAR_LEAD * rise)
 
 
 def _is_rows(y: Tensor) -> bool:

@@ -81,8 +81,15 @@ class Measure(ABC):
         """From the real values of `tensors`. `valid` marks the tokens that are no padding."""
 
 
+class _OfLogits(Measure):
+    """It judges what a last Softmax reads."""
+
+    def tensors(self, ir: IR) -> list[Tensor]:
+        return [logits_of(ir, y) for y in super().tensors(ir)]
+
+
 @dataclass(frozen=True)
-class SameTop(Measure):
+class SameTop(_OfLogits):
     """A class changes where the error between two logits passes their margin."""
 
     task, phrase = "classification", "keeps the top class on about {:.1%} ± {:.1%}"
@@ -90,9 +97,6 @@ class SameTop(Measure):
 
     margin: float
     """The usual lead of the top class in a close call."""
-
-    def tensors(self, ir: IR) -> list[Tensor]:
-        return [logits_of(ir, y) for y in super().tensors(ir)]
 
     def loss(self, actual: Sequence[Array], expected: Sequence[Array], valid: Array | None) -> Loss:
         ours, theirs = as_rows(actual[0], valid), as_rows(expected[0], valid)
@@ -105,7 +109,7 @@ class SameTop(Measure):
 
 
 @dataclass(frozen=True)
-class SameAnswers(Measure):
+class SameAnswers(_OfLogits):
     """The probability that moves between tags, or between places in a text."""
 
     task, phrase = "classification", "keeps about {:.1%} ± {:.1%} of its answers"
@@ -113,9 +117,6 @@ class SameAnswers(Measure):
 
     untagged: tuple[int, ...]
     """A tagger's commonest class, which would hide all the rest."""
-
-    def tensors(self, ir: IR) -> list[Tensor]:
-        return [logits_of(ir, y) for y in super().tensors(ir)]
 
     def loss(self, actual: Sequence[Array], expected: Sequence[Array], valid: Array | None) -> Loss:
         logits = np.stack([as_rows(each[0], valid) for each in (actual, expected)])
